@@ -16,8 +16,9 @@ import tf_slim as slim
 
 from .architectures import CLASSES, IMAGE_SIZE, Architecture
 from .blocks import GAINS, folded_batch_norm, scope
+from .conv_gradient import OVERRIDE
 from .layer_names import LayerNames
-from .rewrites import pool_after_projection
+from .rewrites import rewritten
 
 Shape = tuple[int, ...]
 
@@ -92,7 +93,11 @@ class Blueprint:
         return found[::-1]
 
     def instantiate(
-        self, images: tf.Tensor, parameters: Mapping[str, tf.Variable], outputs: Sequence[str]
+        self,
+        images: tf.Tensor,
+        parameters: Mapping[str, tf.Variable],
+        outputs: Sequence[str],
+        for_xla: bool,
     ) -> list[tf.Tensor]:
         """Add the network, as far as `outputs`, to the graph being traced."""
         operations = self.operations(outputs)
@@ -102,12 +107,11 @@ class Blueprint:
             for name, placeholder in self.parameters.items()
             if placeholder.op.name in used
         }
-        nodes = [op.node_def for op in operations]
-        if self.dtype != "float32":  # float32 keeps the official order, and so its rounding
-            nodes = pool_after_projection(operations, outputs)
+        nodes = rewritten(operations, outputs, self.dtype, for_xla)
         graph_def = tf.compat.v1.GraphDef(node=nodes, versions=self._graph.graph_def_versions)
         wanted = [f"{name}:0" for name in outputs]
-        return list(tf.graph_util.import_graph_def(graph_def, inputs, wanted, name=""))
+        with images.graph.gradient_override_map({} if for_xla else OVERRIDE):
+            return list(tf.graph_util.import_graph_def(graph_def, inputs, wanted, name=""))
 
 
 _cached_blueprint = cache(Blueprint)

@@ -33,9 +33,13 @@ class Network:
     """A classifier of images in [-1, 1], and one of its layers. Call it inside `tf.function`."""
 
     def __init__(
-        self, blueprint: Blueprint, weights: Mapping[str, np.ndarray], layer: str | None = None
+        self,
+        blueprint: Blueprint,
+        weights: Mapping[str, np.ndarray],
+        layer: str | None = None,
+        for_xla: bool = False,
     ) -> None:
-        self.blueprint = blueprint
+        self.blueprint, self._for_xla = blueprint, for_xla
         self.classes, self.image_size = blueprint.classes, blueprint.size
         self.layer = blueprint.names.resolve(layer or blueprint.architecture.default_layer)
         self.feature_shape = blueprint.layers[self.layer]
@@ -48,7 +52,7 @@ class Network:
     def outputs(self, images: tf.Tensor, names: list[str]) -> list[tf.Tensor]:
         """Run only as far as the named ops."""
         images = tf.cast(images, self.blueprint.dtype)
-        return self.blueprint.instantiate(images, self._parameters, names)
+        return self.blueprint.instantiate(images, self._parameters, names, self._for_xla)
 
     def forward(self, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         logits, features = self.outputs(images, [self.blueprint.logits, self.layer])

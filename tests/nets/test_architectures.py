@@ -10,7 +10,7 @@ from danaa.nets.network import Network
 
 from danaa.inputs.images import BUNDLED_PHOTOS, read_image
 from tests.conftest import ROOT, read_json
-from tests.tiny import ARCHITECTURE, picture, weights_of
+from tests.tiny import weights_of
 
 DATA = ROOT / "tests" / "data"
 
@@ -109,16 +109,3 @@ def test_the_network_stops_at_its_layer_and_keeps_the_op_names():
     names = [op.name for op in traced.graph.get_operations()]
     assert architecture.default_layer in names
     assert not any("Mixed_5c" in name for name in names)
-
-
-def test_moving_a_pool_changes_no_layer():
-    network = Network(trace(ARCHITECTURE, "bfloat16"), weights_of(ARCHITECTURE))
-    joined, pool = (network.blueprint.names.resolve(name) for name in ("Mixed_2", "AvgPool_0a_3x3"))
-
-    def run(*names):
-        return Program(lambda pixels: network.outputs(from_pixels(pixels), names))(picture(0)[None])
-
-    (moved,), (in_place, pooled) = run(joined), run(joined, pool)
-    assert np.allclose(moved.astype("f"), in_place.astype("f"), rtol=2**-6, atol=2**-6)
-    assert not np.array_equal(moved, in_place)
-    assert np.array_equal(pooled, run(pool)[0])

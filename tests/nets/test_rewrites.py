@@ -1,0 +1,94 @@
+"""The fast forms of a network give the plain form's layers and gradients."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from danaa.attacks.graphs import Program
+from danaa.attacks.ops import from_pixels, gradients
+from danaa.nets.architectures import ARCHITECTURES
+from danaa.nets.blueprint import trace
+from danaa.nets.network import Network
+from danaa.nets.rewrites import rewritten
+
+from tests.tiny import ARCHITECTURE, picture, weights_of
+
+EARLY_LAYERS = {
+    "inception_v4": "Mixed_5b",
+    "inception_resnet_v2": "block35_1",
+    "resnet_v2_50": "block1",
+}
+
+
+def layer_and_gradient(name, size, for_xla=False):
+    architecture = ARCHITECTURES[name]
+    blueprint = trace(architecture, size=size)
+    network = Network(blueprint, weights_of(architecture), EARLY_LAYERS[name], for_xla)
+
+    def both(pixels):
+        images = from_pixels(pixels)
+        features = network.features(images)
+        return [features, *gradients(tf.square(features), images)]
+
+    return Program(both)(np.stack([picture(seed, size) for seed in range(2)]))
+
+
+@pytest.mark.parametrize(
+    ("name", "size"), [*((name, 75) for name in EARLY_LAYERS), ("resnet_v2_50", 76)]
+)
+def test_every_rewrite_keeps_the_layer_and_its_gradient(name, size, monkeypatch):
+    plain = layer_and_gradient(name, size, for_xla=True)
+    # In float32, where rounding cannot hide a fault.
+    monkeypatch.setattr(
+        "danaa.nets.blueprint.rewritten",
+        lambda ops, outputs, _, for_xla: rewritten(ops, outputs, "bfloat16", for_xla),
+    )
+    for ours, theirs in zip(layer_and_gradient(name, size), plain, strict=True):
+        assert np.linalg.norm(ours - theirs) < 1e-3 * np.linalg.norm(theirs)
+
+
+@pytest.mark.parametrize(
+    ("name", "added"),
+    [
+        ("inception_v4", {"SplitV"}),
+        ("inception_resnet_v2", {"SplitV", "AddN"}),
+        ("resnet_v2_50", {"DepthwiseConv2dNative", "AddN"}),
+    ],
+)
+def test_the_rewrites_apply_on_a_cpu_only(name, added):
+    blueprint = trace(ARCHITECTURES[name], size=75)
+    outputs = [blueprint.names.resolve(EARLY_LAYERS[name])]
+    on_cpu, for_xla = (
+        {node.op for node in rewritten(blueprint.operations(outputs), outputs, "bfloat16", xla)}
+        for xla in (False, True)
+    )
+    assert added <= on_cpu - for_xla
+
+
+def test_layers_within_a_merged_convolution_can_be_asked_for():
+    architecture = ARCHITECTURES["inception_v4"]
+    network = Network(trace(architecture, "bfloat16", 75), weights_of(architecture))
+    branch = "Mixed_5b/Branch_1/Conv2d_0a_1x1"
+    shifted, activated, joined = (
+        network.blueprint.names.resolve(name)
+        for name in (f"{branch}/BatchNorm", branch, "Mixed_5b")
+    )
+
+    def run(*names):
+        program = Program(lambda pixels: network.outputs(from_pixels(pixels), names))
+        return program(picture(0, 75)[None])[0].astype("f")
+
+    for name in (shifted, activated):
+        assert np.allclose(run(name, joined), run(name), rtol=2**-6, atol=2**-6)
+
+
+def test_moving_a_pool_changes_no_layer():
+    network = Network(trace(ARCHITECTURE, "bfloat16"), weights_of(ARCHITECTURE))
+    joined, pool = (network.blueprint.names.resolve(name) for name in ("Mixed_2", "AvgPool_0a_3x3"))
+
+    def run(*names):
+        return Program(lambda pixels: network.outputs(from_pixels(pixels), names))(picture(0)[None])
+
+    (moved,), (in_place, pooled) = run(joined), run(joined, pool)
+    assert np.allclose(moved.astype("f"), in_place.astype("f"), rtol=2**-6, atol=2**-6)
+    assert not np.array_equal(moved, in_place)
+    assert np.array_equal(pooled, run(pool)[0])
