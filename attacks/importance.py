@@ -82,7 +82,7 @@ def suppress(importance: Callable[[Task], Importance]) -> Callable[[Task], Objec
     """The objective `-sum(W * h(x'))`. A baseline would add a constant, and change no step."""
 
     def objective(task: Task) -> Objective:
-        weights = unit(importance(task).gradient)
+        weights = unit(importance(task).gradient) if task.weights is None else task.weights
 
         def value(images: tf.Tensor, view: View) -> tf.Tensor:
             return image_sum(view.aligned(-weights) * task.source.features(view(images)))

@@ -3,6 +3,7 @@
 import importlib
 import math
 from collections.abc import Sequence
+from itertools import zip_longest
 from types import ModuleType
 
 import tensorflow as tf
@@ -11,7 +12,7 @@ from .draws import Draws
 from .filters import patch_step, smooth
 from .graphs import Tensors, repeat
 from .importance import attribution
-from .ops import GREY_LEVEL, from_pixels, gradients, unit_mean, within_image
+from .ops import GREY_LEVEL, from_pixels, gradients, unit, unit_mean, within_image
 from .recipes import Recipe
 from .settings import SettingError
 from .source import Source
@@ -39,10 +40,19 @@ def check_fit(recipe: Recipe, source: Source) -> None:
         )
 
 
-def _task(
-    recipe: Recipe, source: Source, clean: tf.Tensor, labels: tf.Tensor, keys: tf.Tensor
-) -> Task:
-    return Task(source, clean, labels, Draws(keys), recipe.settings, recipe.modifiers)
+def _tasks(
+    recipe: Recipe,
+    sources: Sequence[Source],
+    clean: tf.Tensor,
+    labels: tf.Tensor,
+    keys: tf.Tensor,
+    weights: Tensors = (),
+) -> list[Task]:
+    draws = Draws(keys)
+    return [
+        Task(source, clean, labels[:, index], draws, recipe.settings, recipe.modifiers, known)
+        for index, (source, known) in enumerate(zip_longest(sources, weights))
+    ]
 
 
 def _to_pixels(images: tf.Tensor, clean_pixels: tf.Tensor, max_epsilon: float) -> tf.Tensor:
@@ -53,17 +63,21 @@ def _to_pixels(images: tf.Tensor, clean_pixels: tf.Tensor, max_epsilon: float) -
 
 
 def perturb(
-    recipe: Recipe, sources: Sequence[Source], pixels: tf.Tensor, labels: tf.Tensor, keys: tf.Tensor
+    recipe: Recipe,
+    sources: Sequence[Source],
+    pixels: tf.Tensor,
+    labels: tf.Tensor,
+    keys: tf.Tensor,
+    *weights: tf.Tensor,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Attack a uint8 batch. Call it inside `tf.function`, with static shapes.
 
     `labels` is [images, sources], indices into each source's logits; `keys` is from `image_keys`.
+    `weights`, from `weigh`, save working them out again.
     Returns the uint8 adversarial images, and which of them never had a gradient.
     """
     settings, attack, clean = recipe.settings, _implementation(recipe), from_pixels(pixels)
-    tasks = [
-        _task(recipe, source, clean, labels[:, index], keys) for index, source in enumerate(sources)
-    ]
+    tasks = _tasks(recipe, sources, clean, labels, keys, weights)
     objectives = [attack.objective(task) for task in tasks]
     budget = settings.max_epsilon * GREY_LEVEL
 
@@ -94,12 +108,20 @@ def perturb(
     return _to_pixels(images, pixels, settings.max_epsilon), stalled
 
 
+def weigh(
+    recipe: Recipe, sources: Sequence[Source], pixels: tf.Tensor, labels: tf.Tensor, keys: tf.Tensor
+) -> Tensors:
+    """Each source's `W`, for all the recipes that have this one's `weights_key`."""
+    tasks = _tasks(recipe, sources, from_pixels(pixels), labels, keys)
+    return [unit(_implementation(recipe).importance(task).gradient) for task in tasks]
+
+
 def explain(
     recipe: Recipe, source: Source, pixels: tf.Tensor, labels: tf.Tensor, keys: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Return the layer's attribution, and the true class's probability along the path."""
     if not weighs_features(recipe):
         raise SettingError(f"{recipe.name} attributes nothing; use DANAA, NAA, FIA or BFA")
-    task = _task(recipe, source, from_pixels(pixels), labels, keys)
+    (task,) = _tasks(recipe, [source], from_pixels(pixels), labels[:, None], keys)
     importance = _implementation(recipe).importance(task)
     return attribution(task, importance), importance.probabilities

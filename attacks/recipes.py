@@ -1,7 +1,7 @@
 """The registry of attacks, and the step from a name and options to a complete recipe."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any
@@ -15,17 +15,19 @@ class Method:
     options: tuple[str, ...] = ()
     defaults: Mapping[str, float] = field(default_factory=dict)
     uses_layer: bool = True
+    uses_labels: bool = True
+    shares_weights: bool = False  # `objective` is `suppress(importance)`, and reads only `options`
 
 
 METHODS = {
-    "MIM": Method(".mim", uses_layer=False),
-    "NRDM": Method(".nrdm"),
-    "FDA": Method(".fda"),
-    "FIA": Method(".fia", ("ens", "probb")),
-    "NAA": Method(".naa", ("ens", "scale"), {"scale": 0.2}),
-    "DANAA": Method(".danaa", ("ens", "scale", "lr"), {"num_iter": 15}),
-    "BFA": Method(".bfa", ("ens", "eta")),
-    "OBFA": Method(".obfa", ("ens", "eta")),
+    "MIM": Method(".mim", uses_layer=False, uses_labels=False),
+    "NRDM": Method(".nrdm", uses_labels=False),
+    "FDA": Method(".fda", uses_labels=False),
+    "FIA": Method(".fia", ("ens", "probb"), shares_weights=True),
+    "NAA": Method(".naa", ("ens", "scale"), {"scale": 0.2}, shares_weights=True),
+    "DANAA": Method(".danaa", ("ens", "scale", "lr"), {"num_iter": 15}, shares_weights=True),
+    "BFA": Method(".bfa", ("ens", "eta"), shares_weights=True),
+    "OBFA": Method(".obfa", ("ens", "eta"), shares_weights=True),
 }
 MODIFIERS = {
     "PI": ("amplification_factor", "gamma", "Pkern_size"),
@@ -75,6 +77,14 @@ class Recipe:
         modifying = (name for modifier in self.modifiers for name in MODIFIERS[modifier])
         names = (*COMMON_OPTIONS, *self.method.options, *modifying)
         return {name: getattr(self.settings, name) for name in names}
+
+    @property
+    def weights_key(self) -> Hashable:
+        """Equal for recipes that weigh the layer alike, and differ only in their steps."""
+        if not self.method.shares_weights:
+            return self
+        names = ("seed", *self.method.options, *(MODIFIERS["DI"] if "DI" in self.modifiers else ()))
+        return self.method_name, *((name, getattr(self.settings, name)) for name in names)
 
 
 def _parse(name: str) -> tuple[str, tuple[str, ...]]:

@@ -24,6 +24,7 @@ class Task:
     draws: Draws
     settings: Settings
     modifiers: tuple[str, ...]
+    weights: tf.Tensor | None = None  # the layer's, if another run has worked them out
 
     def noise(self, deviation: float, purpose: str, index: tf.Tensor | int = 0) -> tf.Tensor:
         return deviation * self.draws.at(purpose, index).normal(self.clean.shape[1:])

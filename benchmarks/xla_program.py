@@ -52,9 +52,8 @@ def _export_one(
     from danaa.inputs.images import BUNDLED_PHOTOS, read_image
 
     blueprint = trace(ARCHITECTURES[source], precision)
-    network = Network(
-        blueprint, {key: np.ones(shape, "f") for key, shape in blueprint.variables.items()}
-    )
+    weights = {key: np.ones(shape, "f") for key, shape in blueprint.variables.items()}
+    network = Network(blueprint, weights, for_xla=True)
     photo = read_image(BUNDLED_PHOTOS / "cat.png")
     inputs = (
         np.stack([photo] * batch),

@@ -1,14 +1,17 @@
 """The runs of an experiment: sources, attacks, sweeps and seeds."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from .attacks.recipes import Recipe, make_recipe
 from .attacks.settings import OPTIONS, checked
 from .messages import InputError, warn
+from .parallel import chunks
 
 _GRID_FACTORS = {"scale": (0, 0.5, 0.75, 1, 1.25, 1.5, 2), "lr": (0, 0.1, 0.4, 1, 4, 10)}
 _OTHER_FACTORS = (0.25, 0.5, 1, 2)
+_MOST_AT_ONCE = 8  # each holds a traced program
 
 
 @dataclass(frozen=True)
@@ -85,3 +88,11 @@ def variants(
             for value in values if option in recipe.options else []:
                 add(recipe.name, {**options, option: value}, option)
     return list(found.values())
+
+
+def sharing_weights(grid: Sequence[Variant]) -> list[Sequence[Variant]]:
+    """Group the runs that weigh the layer alike, so that it is done once for each group."""
+    groups = defaultdict(list)
+    for variant in grid:
+        groups[variant.recipe.weights_key].append(variant)
+    return [alike for group in groups.values() for alike in chunks(group, _MOST_AT_ONCE)]

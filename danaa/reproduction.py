@@ -3,6 +3,7 @@
 import gc
 import time
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +21,14 @@ from .evaluation.image_sets import ImageSet
 from .evaluation.references import Reference
 from .evaluation.scoring import check_targets, evaluate
 from .evaluation.targets import SlimTarget, Target
-from .generation.arithmetic import attack_flops
-from .generation.folders import Inputs, fill_folder
+from .generation.arithmetic import stepping_flops, weighing_flops
+from .generation.filling import fill_folders
 from .generation.run_folder import Shard, inspect
-from .generation.sources import SourceChoice, choose_sources, listed, load_sources
-from .grid import Variant, variants
+from .generation.run_inputs import Inputs
+from .generation.sources import SourceChoice, choose_sources, fitting_batch, listed, load_sources
+from .grid import Variant, sharing_weights, variants
 from .inputs import nips2017
+from .inputs.shrunk_photos import ShrunkPhotos
 from .messages import InputError, log, whole_number
 from .nets.architectures import ARCHITECTURES, IMAGE_SIZE
 from .reports.files import write_reproduction
@@ -70,7 +73,9 @@ def _state_work(
             blueprint.flops(blueprint.logits),
             blueprint.flops(blueprint.architecture.default_layer),
         )
-        flops += images * sum(attack_flops(variant.recipe, *passes) for variant in grid)
+        for alike in sharing_weights(grid):
+            flops += images * weighing_flops(alike[0].recipe, *passes)
+            flops += images * sum(stepping_flops(variant.recipe, *passes) for variant in alike)
     log.info(
         "Work: %d sources x %d attack settings x %d images, scored on %d targets. "
         "Attacking takes %s TFLOP in all; finished images are skipped.",
@@ -104,17 +109,18 @@ def _attack_all(
     from .generation.attacker import Attacker
 
     began, device = time.perf_counter(), runtime.start()
+    loaded = load_sources(sources, store, device, precision)
     attacker = Attacker(
-        load_sources(sources, store, precision),
-        device,
-        device.batch_size(batch_size, len(inputs.hashes)),
+        loaded, device, fitting_batch(loaded, device, batch_size, len(inputs.hashes))
     )
     if not (inputs.labels and inputs.labels.counts_from_one):
         inputs.settle_labels(attacker, label_base)
-    for number, variant in enumerate(grid, 1):
-        folder = _folder(output_dir, sources, variant)
-        log.info("Run %d of %d: %s", number, len(grid), folder)
-        fill_folder(folder, attacker, variant.recipe, precision, inputs, store, Shard(), began)
+    numbers = count(1)
+    for alike in sharing_weights(grid):
+        recipes = {_folder(output_dir, sources, variant): variant.recipe for variant in alike}
+        for folder in recipes:
+            log.info("Run %d of %d: %s", next(numbers), len(grid), folder)
+        fill_folders(recipes, attacker, precision, inputs, store, Shard(), began)
         began = time.perf_counter()
 
 
@@ -183,6 +189,7 @@ def reproduce(
 
     _state_downloads(every_model, store, input_dir)
     inputs = Inputs.gather(input_dir, labels, limit)
+    inputs.read_image = ShrunkPhotos().read
     if not inputs.labels:
         raise InputError(
             f"the paper's success rate needs labels, and none were found for {inputs.folder}; "
@@ -200,7 +207,8 @@ def reproduce(
         _attack_all(group, grid, inputs, output, store, precision, label_base, batch_size)
         gc.collect()
     sets = [
-        pair_folder(folder, inputs.folder, None, None, list(inputs.hashes)) for folder in folders
+        pair_folder(folder, inputs.folder, None, None, inputs.read_image, list(inputs.hashes))
+        for folder in folders
     ]
     for images, variant in zip(sets, folders.values(), strict=True):
         images.record |= {"in_table": variant.in_table, "sweeps": list(variant.sweeps)}

@@ -1,5 +1,6 @@
 """Starting TensorFlow quietly, and what the hardware is good for."""
 
+import gc
 import math
 import os
 import platform
@@ -19,11 +20,15 @@ from typing import Any
 from .messages import InputError, log, warn
 from .parallel import cores
 
-CPU_BATCH = 4
 MAX_BATCH = 4096
-_MOST_LANES = 4  # each holds a batch's activations
+_MOST_LANES = 4
+_CPU_IMAGES_AT_ONCE = 10
+_CPU_ACTIVATION_BYTES = 900_000_000  # keeps the whole process under 3 GB
 _GPU_MIB_PER_IMAGE = 400
 _LARGEST_GPU_BATCH = 100
+# What a batch costs besides its images, in images: repacking weights, or launching kernels.
+_CPU_BATCH_COST, _GPU_BATCH_COST = 0.33, 16
+_SHARING_COST = 0.07  # of the time, when all cores work on one batch
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Device:
     name: str
     is_gpu: bool
     has_bfloat16: bool
-    usual_batch: int
+    images_at_once: int  # by default, over all lanes
     lanes: int  # batches computed at once
 
     @property
@@ -48,15 +53,16 @@ class Device:
             return wanted
         return "bfloat16" if self.has_bfloat16 else "float32"
 
-    def batch_size(self, wanted: int | None, images: int) -> int:
-        """The wanted size, or the usual one shrunk so that little of the last batch is padding."""
-        return wanted or math.ceil(
-            images / (self.lanes * _rounds(images, self.usual_batch * self.lanes))
+    def batch_size(self, wanted: int | None, images: int, bytes_per_image: int = 0) -> int:
+        """The wanted size, or the quickest that fits. Padding costs as much as an image."""
+        at_once = self.images_at_once
+        if bytes_per_image and not self.is_gpu:
+            at_once = min(at_once, _CPU_ACTIVATION_BYTES // bytes_per_image)
+        overhead = _GPU_BATCH_COST if self.is_gpu else _CPU_BATCH_COST
+        return wanted or min(
+            range(1, max(1, at_once // self.lanes) + 1),
+            key=lambda size: math.ceil(images / (size * self.lanes)) * (size + overhead),
         )
-
-
-def _rounds(images: int, at_once: int) -> int:
-    return math.ceil(images / at_once)
 
 
 def _nvidia_memory() -> list[int]:
@@ -83,18 +89,6 @@ def _stderr_held_back() -> Iterator[None]:
             os.close(terminal)
 
 
-@cache
-def tensorflow() -> Any:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    with _stderr_held_back():
-        import tensorflow as tf
-
-        tf.config.list_physical_devices()
-    tf.get_logger().setLevel("ERROR")
-    return tf
-
-
 @dataclass
 class _Process:
     is_ours: bool = False  # a library call leaves the host program's threads alone
@@ -110,18 +104,41 @@ def own_process(gpu_id: str | None = None) -> None:
     _process.is_ours = "tensorflow" not in sys.modules
 
 
-def _cpu(tf: Any, images: int, batch_size: int | None) -> Device:
-    # A batch to each core beats all cores on one batch, if there are batches for them all.
-    batches = _rounds(images, batch_size or 2)
-    fills_cores = batches % cores() == 0 or batches >= (8 if batch_size else 1) * cores()
-    if (
-        _process.is_ours
-        and cores() <= _MOST_LANES
-        and fills_cores
-        and (batch_size or 0) <= CPU_BATCH
-    ):
-        tf.config.threading.set_intra_op_parallelism_threads(1)
-    _process.is_ours = False  # threads are fixed once TensorFlow has run
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Looking for garbage among the new modules takes a quarter of TensorFlow's import."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if _process.is_ours:
+            gc.freeze()
+        if was_on:
+            gc.enable()
+
+
+@cache
+def tensorflow() -> Any:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    with _stderr_held_back(), _collector_paused():
+        import tensorflow as tf
+
+        tf.config.list_physical_devices()
+    tf.get_logger().setLevel("ERROR")
+    return tf
+
+
+def suits_a_lane_per_core(images: int, batch_size: int | None, core_count: int) -> bool:
+    """A batch to each core beats all cores on one batch, unless the last round idles many."""
+    batch_size = batch_size or 1
+    batches = math.ceil(images / batch_size)
+    fits = core_count <= _MOST_LANES and batch_size * core_count <= _CPU_IMAGES_AT_ONCE
+    return fits and -batches % core_count <= _SHARING_COST * batches
+
+
+def _cpu(tf: Any) -> Device:
     one_thread_each = tf.config.threading.get_intra_op_parallelism_threads() == 1
     facts = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     model = re.search(r"model name\s*: (.*)", facts)
@@ -130,7 +147,7 @@ def _cpu(tf: Any, images: int, batch_size: int | None) -> Device:
         name=f"CPU {model[1] if model else platform.machine()}, {cores()} cores",
         is_gpu=False,
         has_bfloat16=onednn and bool(re.search(r"\b(avx512|amx)_bf16\b", facts)),
-        usual_batch=CPU_BATCH if cores() <= _MOST_LANES else 2 * CPU_BATCH,
+        images_at_once=_CPU_IMAGES_AT_ONCE,
         lanes=min(cores(), _MOST_LANES) if one_thread_each else 1,
     )
 
@@ -154,11 +171,14 @@ def start(images: int = 1, batch_size: int | None = None) -> Device:
             name=f"GPU {details.get('device_name', gpus[0].name)}",
             is_gpu=True,
             has_bfloat16=details.get("compute_capability", (0, 0)) >= (8, 0),
-            usual_batch=max(1, min(fitting, _LARGEST_GPU_BATCH)),
+            images_at_once=max(1, min(fitting, _LARGEST_GPU_BATCH)),
             lanes=1,
         )
     _warn_of_unused_gpu()
-    return _cpu(tf, images, batch_size)
+    if _process.is_ours and suits_a_lane_per_core(images, batch_size, cores()):
+        tf.config.threading.set_intra_op_parallelism_threads(1)
+    _process.is_ours = False  # threads are fixed once TensorFlow has run
+    return _cpu(tf)
 
 
 class Lanes:

@@ -11,8 +11,17 @@ from ..defaults import default_output_dir
 from ..generation import manifest as manifests
 from ..generation.sources import listed
 from ..inputs import nips2017
-from ..inputs.images import RUN_MARKER, SUFFIXES, image_name, list_images, read_image, survey
+from ..inputs.images import (
+    RUN_MARKER,
+    SUFFIXES,
+    ImageReader,
+    image_name,
+    list_images,
+    read_image,
+    survey,
+)
 from ..inputs.labels import Labels, find_labels
+from ..inputs.shrunk_photos import ShrunkPhotos
 from ..messages import InputError, log, some, warn, whole_number
 from ..reports.files import result_paths, write_results
 from ..runtime import MAX_BATCH
@@ -50,6 +59,7 @@ def pair_folder(
     ori_path: str | Path | None,
     labels: str | Path | None,
     max_epsilon: float | None,
+    read_original: ImageReader,
     only: Sequence[str] | None = None,
 ) -> ImageSet:
     """Pair a folder's images with their originals, by name."""
@@ -112,7 +122,7 @@ def pair_folder(
         title=str(folder),
         names=names,
         adversarial=lambda name: read_image(adversarial[name]),
-        clean=lambda name, size: read_image(clean[name], size),
+        clean=lambda name, size: read_original(clean[name], size),
         labels=_labels(manifest, labels, originals, clean, names),
         record={
             "title": str(folder),
@@ -171,7 +181,8 @@ def verify_folder(
     defenses = [Defense.parse(text, int(checked("seed", seed))) for text in listed(defense)]
     references = load_references(reference)
     folders = [Path(path) for path in dict.fromkeys(listed(adv_path) or [default_output_dir()])]
-    sets = [pair_folder(folder, ori_path, labels, budget) for folder in folders]
+    photos = ShrunkPhotos()
+    sets = [pair_folder(folder, ori_path, labels, budget, photos.read) for folder in folders]
     paths = result_paths(Path(output_file or folders[0] / "results.csv"))
     _check_outputs([*paths, *([Path(report)] if report else [])])
 

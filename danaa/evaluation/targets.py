@@ -82,7 +82,7 @@ class SlimTarget(Target):
         from ..attacks.ops import from_pixels
         from ..nets.network import Network
 
-        network = Network(*self._read()[:2])
+        network = Network(*self._read()[:2], for_xla=device.is_gpu)
         program = Program(lambda pixels: [network.forward(from_pixels(pixels))[0]], device.is_gpu)
         return lambda pixels: program(pixels)[0]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +28,7 @@ from .sources import (
     LoadedSource,
     SourceChoice,
     choose_sources,
+    fitting_batch,
     keras_weights_record,
     load_sources,
 )
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from .attacker import Attacker
 
 Range = tuple[float, float]
+_KERAS_BYTES_PER_IMAGE = 200_000_000  # unknown, so more than any of ours
 
 
 @dataclass(frozen=True)
@@ -68,18 +70,26 @@ def read_images(folder: str | Path, size: int = IMAGE_SIZE) -> tuple[np.ndarray,
 
 
 @lru_cache(maxsize=1)
-def _named_attacker(
+def _kept_sources(
     choices: tuple[SourceChoice, ...],
     store: Store,
+    device: runtime.Device,
     precision: str,
     size: int,
-    batch_size: int,
     _file_states: object,
+) -> tuple[LoadedSource, ...]:
+    """Kept for the next call, which then loads nothing."""
+    return tuple(load_sources(choices, store, device, precision, size))
+
+
+@lru_cache(maxsize=1)
+def _kept_attacker(
+    sources: tuple[LoadedSource, ...], device: runtime.Device, batch_size: int
 ) -> "Attacker":
-    """Kept for the next call, which then neither loads nor traces."""
+    """Kept for the next call, which then traces nothing."""
     from .attacker import Attacker
 
-    return Attacker(load_sources(choices, store, precision, size), runtime.start(), batch_size)
+    return Attacker(sources, device, batch_size)
 
 
 @dataclass(frozen=True)
@@ -118,7 +128,6 @@ def _prepare(
     whole_number("label_base", label_base, 0, 1)
     whole_number("image_size", image_size, MIN_IMAGE_SIZE if is_named else 1, MAX_IMAGE_SIZE)
     device = runtime.start()
-    batch_size = device.batch_size(batch_size, len(arrays))
     if is_named:
         if input_range:
             raise InputError("input_range is for Keras models; a named model's range is known")
@@ -133,9 +142,9 @@ def _prepare(
             for part in parts_of(store.locate(choice.model, choice.checkpoint).path)
         ]
         states = tuple((path, path.stat().st_mtime_ns, path.stat().st_size) for path in paths)
-        attacker = _named_attacker(
-            choices, store, precision, image_size or IMAGE_SIZE, batch_size, states
-        )
+        sources = _kept_sources(choices, store, device, precision, image_size or IMAGE_SIZE, states)
+        batch_size = fitting_batch(sources, device, batch_size, len(arrays))
+        attacker = _kept_attacker(sources, device, batch_size)
     else:
         from .attacker import Attacker
         from .keras_source import KerasSource
@@ -152,11 +161,10 @@ def _prepare(
             "layer": source.layer,
             "weights": keras_weights_record(model),
         }
-        attacker, precision = (
-            Attacker([LoadedSource(source, record)], device, batch_size),
-            model.compute_dtype,
-        )
-    clean = {name: resize(image, attacker.size) for name, image in zip(keys, arrays, strict=True)}
+        batch_size = device.batch_size(batch_size, len(arrays), _KERAS_BYTES_PER_IMAGE)
+        attacker = Attacker([LoadedSource(source, record)], device, batch_size)
+        precision = model.compute_dtype
+    clean = dict(zip(keys, stream(partial(resize, size=attacker.size), arrays), strict=True))
     return _Prepared(
         attacker,
         recipe,
@@ -196,9 +204,9 @@ def attack(
 
     positions = {name: index for index, name in enumerate(job.clean)}
     batches = job.attacker.attack(
-        job.recipe, positions, job.clean.__getitem__, job.labels, np.asarray
+        [job.recipe], positions, job.clean.__getitem__, job.labels, np.asarray
     )
-    found = {name: result for batch in batches for name, result in batch.items()}
+    found = {name: result for batch in batches for name, (result,) in batch.items()}
     stalled = [name for name in job.clean if found[name][1]]
     warn_of_stalled(stalled)
     return Adversarial(

@@ -10,7 +10,7 @@ import psutil
 
 from ..attacks import loop
 from ..attacks.draws import image_keys
-from ..attacks.graphs import Program
+from ..attacks.graphs import Program, Tensors
 from ..attacks.ops import from_pixels
 from ..attacks.recipes import Recipe
 from ..inputs.classes import first_label, top_labels
@@ -23,6 +23,7 @@ from .sources import LoadedSource
 
 Batch = Sequence[str | None]  # the image in each slot; None is padding
 Reader = Callable[[str], np.ndarray]
+Runner = Callable[..., Sequence[np.ndarray]]  # from `_arguments` to arrays with a row for each slot
 Result = TypeVar("Result")
 
 
@@ -58,7 +59,7 @@ class Attacker:
         self._classify = Program(
             lambda pixels: [first.forward(from_pixels(pixels))[0]], device.is_gpu
         )
-        self._program: tuple[Recipe, Program] | None = None
+        self._traced: tuple[Sequence[Recipe], Runner] | None = None
         self.damaged: dict[str, str] = {}
 
     def _read(self, batch: Batch, read: Reader) -> tuple[Batch, np.ndarray]:
@@ -101,25 +102,35 @@ class Attacker:
     ) -> list[np.ndarray]:
         if labels:
             values = np.array([1 if name is None else labels.values[name] for name in batch])
-        else:
+        elif recipe.method.uses_labels:
             values = self._top_labels(pixels)
+        else:
+            values = np.ones(len(batch), int)
         indices = np.stack([values - first_label(net.classes) for net in self._networks], axis=1)
         keys = image_keys(recipe.settings.seed, [(name or "").rpartition("/")[2] for name in batch])
         return [pixels, indices.astype(np.int32), keys]
 
-    def program(self, recipe: Recipe) -> Program:
-        if self._program is None or self._program[0] != recipe:
-            for network in self._networks:
-                loop.check_fit(recipe, network)
-            self._program = (
-                recipe,
-                Program(partial(loop.perturb, recipe, self._networks), self.device.is_gpu),
-            )
-        return self._program[1]
+    def _trace(self, function: Callable[..., Tensors], recipe: Recipe) -> Program:
+        for network in self._networks:
+            loop.check_fit(recipe, network)
+        return Program(partial(function, recipe, self._networks), self.device.is_gpu)
+
+    def program(self, recipes: Sequence[Recipe]) -> Runner:
+        """For recipes with one `weights_key`: each one's images and stalled marks in turn."""
+        if self._traced is None or self._traced[0] != recipes:
+            attacks = [self._trace(loop.perturb, recipe) for recipe in recipes]
+            weigh = self._trace(loop.weigh, recipes[0])
+
+            def run(*arguments: np.ndarray) -> list[np.ndarray]:
+                weights = weigh(*arguments) if len(attacks) > 1 else []
+                return [output for attack in attacks for output in attack(*arguments, *weights)]
+
+            self._traced = recipes, run
+        return self._traced[1]
 
     def _each_image(
         self,
-        program: Program,
+        program: Runner,
         recipe: Recipe,
         positions: Mapping[str, int],
         read: Reader,
@@ -143,21 +154,18 @@ class Attacker:
 
     def attack(
         self,
-        recipe: Recipe,
+        recipes: Sequence[Recipe],
         positions: Mapping[str, int],
         read: Reader,
         labels: Labels | None,
         encode: Callable[[np.ndarray], Result],
-    ) -> Iterator[dict[str, tuple[Result, bool]]]:
-        """Yield, batch by batch, each image's encoded result and whether it had no gradient."""
-        return self._each_image(
-            self.program(recipe),
-            recipe,
-            positions,
-            read,
-            labels,
-            lambda pixels, stalled: (encode(pixels), bool(stalled)),
-        )
+    ) -> Iterator[dict[str, list[tuple[Result, bool]]]]:
+        """Yield batches: by image and recipe, the encoded result and whether it had no gradient."""
+
+        def finish(*row: np.ndarray) -> list[tuple[Result, bool]]:
+            return list(zip(map(encode, row[::2]), map(bool, row[1::2]), strict=True))
+
+        return self._each_image(self.program(recipes), recipes[0], positions, read, labels, finish)
 
     def explain(
         self, recipe: Recipe, names: Sequence[str], read: Reader, labels: Labels | None

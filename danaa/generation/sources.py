@@ -11,6 +11,7 @@ from ..checkpoints.store import Location, Store
 from ..messages import InputError, log
 from ..nets.architectures import ARCHITECTURES, IMAGE_SIZE
 from ..nets.layer_names import LayerError
+from ..runtime import Device
 from ..storage import Record
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 75, 2048  # the Inceptions run out of pixels below 75
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LoadedSource:
     network: "Source"
     record: Record  # model, layer and weights, as the manifest has them
@@ -89,9 +90,8 @@ def refuse_copies(fingerprints: dict[str, str]) -> None:
 
 
 def load_source(
-    choice: SourceChoice, store: Store, precision: str, size: int = IMAGE_SIZE
+    choice: SourceChoice, store: Store, device: Device, precision: str, size: int = IMAGE_SIZE
 ) -> LoadedSource:
-    """Call `runtime.start` first."""
     from ..checkpoints.reading import fingerprint, read_weights
     from ..nets.blueprint import trace
     from ..nets.network import Network
@@ -113,12 +113,23 @@ def load_source(
         "layer": layer,
         "weights": weights_record(location, fingerprint(weights)),
     }
-    return LoadedSource(Network(blueprint, weights, layer), record, blueprint.activation_bytes)
+    network = Network(blueprint, weights, layer, for_xla=device.is_gpu)
+    return LoadedSource(network, record, blueprint.activation_bytes)
 
 
 def load_sources(
-    choices: Sequence[SourceChoice], store: Store, precision: str, size: int = IMAGE_SIZE
+    choices: Sequence[SourceChoice],
+    store: Store,
+    device: Device,
+    precision: str,
+    size: int = IMAGE_SIZE,
 ) -> list[LoadedSource]:
-    sources = [load_source(choice, store, precision, size) for choice in choices]
+    sources = [load_source(choice, store, device, precision, size) for choice in choices]
     refuse_copies({each.record["model"]: each.record["weights"]["fingerprint"] for each in sources})
     return sources
+
+
+def fitting_batch(
+    sources: Sequence[LoadedSource], device: Device, wanted: int | None, images: int
+) -> int:
+    return device.batch_size(wanted, images, sum(source.bytes_per_image for source in sources))

@@ -6,7 +6,7 @@ import os
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -137,6 +137,7 @@ def _as_rgb(image: Image.Image, path: Path) -> Image.Image:
 
 
 Size = tuple[int, int]  # height, width
+ImageReader = Callable[[Path, Size], np.ndarray]
 
 
 def _resized(image: Image.Image, size: Size | None) -> np.ndarray:

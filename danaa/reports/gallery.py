@@ -10,7 +10,7 @@ from ..checkpoints.catalogue import MODELS, CheckpointError
 from ..checkpoints.store import Store
 from ..evaluation.image_sets import ImageSet
 from ..generation.manifest import recipe_of
-from ..generation.sources import SourceChoice, load_source
+from ..generation.sources import SourceChoice, fitting_batch, load_source
 from ..inputs.classes import class_name
 from ..inputs.images import resize
 from ..messages import warn
@@ -51,11 +51,11 @@ def _attribution_maps(
     file = Path(made_on["weights"]["path"]) if made_on["weights"]["origin"] == "file" else None
     choice = SourceChoice(MODELS[made_on["model"]], made_on["layer"], file)
     try:
-        source = load_source(choice, store, device.precision("auto"), run["image_size"])
+        source = load_source(choice, store, device, device.precision("auto"), run["image_size"])
     except CheckpointError as error:
         warn(f"the report has no attribution maps: {error}")
         return {}
-    attacker = Attacker([source], device, device.batch_size(None, len(names)))
+    attacker = Attacker([source], device, fitting_batch([source], device, None, len(names)))
     found = attacker.explain(
         recipe, names, lambda name: images.clean(name, attacker.size), images.labels
     )

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from danaa.attacks.draws import Draws, image_keys
 from danaa.attacks.graphs import Program
-from danaa.attacks.loop import explain, perturb
+from danaa.attacks.loop import explain, perturb, weigh
 from danaa.attacks.ops import unit, unit_mean
 from danaa.attacks.recipes import METHODS, make_recipe
 from danaa.attacks.views import Warp
@@ -99,6 +99,26 @@ def test_budget_range_and_independence_of_batch(name, epsilon, seed):
     for ours, theirs in zip((pixels, labels, keys), others, strict=True):
         theirs[2] = ours[0]
     assert np.mean(run(*others)[0][2] == adversarial[0]) > 0.99
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if METHODS[name].shares_weights])
+def test_weights_from_a_recipe_with_other_steps_change_no_pixel(method):
+    pixels, labels, keys = batch()
+    inputs, nets = (pixels, np.tile(labels, 2), keys), [Net(0), Net(1)]
+    steps = {"max_epsilon": 3, "num_iter": 2, "alpha": 1, "momentum": 0.1}
+    other, name = make_recipe(f"{method}-DI", SMALL | steps), f"{method}-PD-TI-AW"
+    assert other.weights_key == make_recipe(name, SMALL).weights_key
+    weights = Program(partial(weigh, other, nets))(*inputs)
+    run = program(name, nets)
+    assert np.array_equal(run(*inputs, *weights)[0], run(*inputs)[0])
+    assert not np.array_equal(run(*inputs, *weights[::-1])[0], run(*inputs)[0])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_registry_knows_which_attacks_read_labels(method):
+    (pixels, labels, keys), run = batch(), program(method)
+    differ = np.any(run(pixels, labels, keys)[0] != run(pixels, (labels + 1) % 5, keys)[0])
+    assert differ == METHODS[method].uses_labels
 
 
 @pytest.mark.parametrize("name", ["DANAA-PD", "FDA-PD"])

@@ -8,6 +8,7 @@ from PIL import Image
 
 from danaa import InputError
 from danaa.inputs.images import DamagedImageError, list_images, read_image, survey
+from danaa.inputs.shrunk_photos import ShrunkPhotos
 from tests.tiny import picture
 
 RGB = picture(3, 48)[:32]
@@ -98,3 +99,21 @@ def test_the_pixel_limit_is_read_from_the_header(side):
     assert survey({"phone": png_header("phone.png", 14_200)})["phone"]
     with pytest.raises(InputError, match=r"huge\.png is over the limit"):
         survey({"huge": png_header("huge.png", side)})
+
+
+def test_only_large_photos_are_kept_and_they_come_back_the_same(tmp_path):
+    random, photos = np.random.default_rng(0), ShrunkPhotos()
+    for name, side in {"a": 200, "b": 200, "small": 40}.items():
+        Image.fromarray(random.integers(0, 256, (side, side, 3), np.uint8)).save(
+            tmp_path / f"{name}.png"
+        )
+    asked = [(tmp_path / f"{name}.png", size) for size in ((30, 40), (50, 50)) for name in "ab"]
+    expected = [read_image(*each) for each in asked]
+    for each in [*asked, asked[0], (tmp_path / "small.png", (30, 40))]:
+        photos.read(*each)
+    for path in tmp_path.glob("*.png"):
+        path.unlink()
+    for each, pixels in zip(asked, expected, strict=True):
+        assert np.array_equal(photos.read(*each), pixels)
+    with pytest.raises(DamagedImageError):
+        photos.read(tmp_path / "small.png", (30, 40))

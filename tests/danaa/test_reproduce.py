@@ -12,11 +12,11 @@ from danaa.nets.architectures import ARCHITECTURES
 
 from danaa.defaults import PAPER_ATTACKS, PAPER_SOURCES
 from danaa.evaluation.targets import SlimTarget
-from danaa.grid import variants
+from danaa.grid import sharing_weights, variants
 from danaa.inputs.images import BUNDLED_PHOTOS
 from danaa.reports.layout import Cell, Table
 from danaa.reports.text import csv_text, latex, markdown
-from tests.conftest import read_csv, read_json
+from tests.conftest import QUICK, read_csv, read_json
 from tests.tiny import weights_of, write_checkpoint
 
 ODD_NAME = "<b>&_%#$~^{x} 猫"
@@ -87,6 +87,52 @@ def test_it_loads_each_target_once_and_carries_on(reproduce, monkeypatch):
         for path in sorted(Path("out/tiny").glob("*/manifest.json"))
     ] == [1, 0]
     assert read_csv("out/results.csv") == read_csv("out/results.1.csv")
+
+
+def test_runs_that_share_weights_equal_lone_runs_and_carry_on(reproduce, danaa, dataset):
+    flags = ["--attacks", "DANAA,DANAA-PI", "--sweep", "max_epsilon=4", "--precision", "float32"]
+    reproduce(*flags).ok()
+    runs = {
+        "DANAA": ["DANAA"],
+        "DANAA-PI": ["DANAA-PI"],
+        "DANAA-PI_max_epsilon=4": ["DANAA-PI", "--max_epsilon", 4],
+    }
+    folders = {name: Path("out/tiny", f"{name}_num_iter=2_ens=2") for name in runs}
+
+    def pngs(folder):
+        return {path.name: path.read_bytes() for path in folder.glob("*.png")}
+
+    together = {name: pngs(folder) for name, folder in folders.items()}
+    for name, attack in runs.items():
+        danaa(
+            "attack",
+            *QUICK,
+            "--input_dir",
+            dataset,
+            "--output_dir",
+            name,
+            "--attack_method",
+            *attack,
+        ).ok()
+        assert len(together[name]) == 7 and together[name] == pngs(Path(name))
+
+    for folder, lost in zip(folders.values(), (1, 2), strict=False):
+        sorted(folder.glob("*.png"))[lost].unlink()
+    reproduce(*flags).ok()
+    assert {name: pngs(folder) for name, folder in folders.items()} == together
+    assert [
+        read_json(folder / "manifest.json")["invocations"][-1]["images_made"]
+        for folder in folders.values()
+    ] == [1, 1, 0]
+
+
+def test_only_runs_with_one_path_share_weights():
+    grid = variants(
+        ["DANAA", "DANAA-TI", "DANAA-DI", "NAA", "FDA", "FDA-PI"], {}, ["lr=0.1"], [0, 1]
+    )
+    groups = [[each.recipe.name for each in alike] for alike in sharing_weights(grid)]
+    assert [group for group in groups if len(group) > 1] == [["DANAA", "DANAA-TI"]] * 4
+    assert sum(map(len, groups)) == len(grid)
 
 
 def test_sweeps_cover_the_attacks_that_read_the_option():
