@@ -1,12 +1,17 @@
-"""Random draws that depend on the seed and the image's name, never on its batch."""
+"""Random draws that depend on the seed and the image's name, never on its batch or device."""
 
 import hashlib
+import math
 import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
+
+from . import philox
+from .graphs import tracing_for_xla
 
 
 def image_keys(seed: int, names: Iterable[str]) -> np.ndarray:
@@ -24,14 +29,22 @@ class Draws:
         salt = tf.stack([zlib.crc32(purpose.encode()) >> 1, index])
         return replace(self, keys=tf.bitwise.bitwise_xor(self.keys, salt))
 
-    def _per_image(self, draw: Callable[..., tf.Tensor], shape: Iterable[int]) -> tf.Tensor:
+    def _draw(
+        self,
+        alone: Callable[..., tf.Tensor],
+        together: Callable[..., tf.Tensor],
+        shape: Iterable[int],
+    ) -> tf.Tensor:
         sides = list(shape)
-        values = tf.map_fn(lambda key: draw(sides, key), self.keys, fn_output_signature=tf.float32)
-        return tf.ensure_shape(values, [self.keys.shape[0], *sides])
+        if tracing_for_xla.get():
+            values = together(self.keys, math.prod(sides))
+        else:
+            values = tf.map_fn(partial(alone, sides), self.keys, fn_output_signature=tf.float32)
+        return tf.reshape(values, [self.keys.shape[0], *sides])
 
     def normal(self, shape: Iterable[int]) -> tf.Tensor:
-        return self._per_image(tf.random.stateless_normal, shape)
+        return self._draw(tf.random.stateless_normal, philox.normal, shape)
 
     def uniform(self, shape: Iterable[int]) -> tf.Tensor:
         """In [0, 1)."""
-        return self._per_image(tf.random.stateless_uniform, shape)
+        return self._draw(tf.random.stateless_uniform, philox.uniform, shape)

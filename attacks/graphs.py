@@ -2,11 +2,13 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import tensorflow as tf
 
 Tensors = Sequence[tf.Tensor]
+tracing_for_xla = ContextVar("tracing_for_xla", default=False)
 
 
 def _rewriter_config() -> bytes:
@@ -54,9 +56,14 @@ class Program:
     """A function from tensors to a tuple of tensors, traced once for each shape of input."""
 
     def __init__(self, function: Callable[..., Tensors], xla: bool = False) -> None:
-        self.function = tf.function(
-            lambda *inputs: function(*inputs), autograph=False, jit_compile=xla
-        )
+        def trace(*inputs: tf.Tensor) -> Tensors:
+            before = tracing_for_xla.set(xla)
+            try:
+                return function(*inputs)
+            finally:
+                tracing_for_xla.reset(before)
+
+        self.function = tf.function(trace, autograph=False, jit_compile=xla)
         self._xla = xla
         self._traced: dict[tuple[Any, ...], Any] = {}
         self._tracing = threading.Lock()

@@ -66,6 +66,7 @@ class Bench:
         sources = {SOURCE, *(CASES[name].source for name in arguments.cases)}
         self.facts = json.loads(python("-m", "benchmarks.prepare", scratch, *sources).output)
         self.precision = arguments.precision or self.facts["precision"]
+        self._latest_rate: dict[str, float] = {}  # one row's "after" is the next one's "before"
 
     def _attack(
         self, case: Case, interface: str, kind: str, count: int, output: Path, **options: float
@@ -103,7 +104,7 @@ class Bench:
         case, options = CASES[name], {}
         whole, to_layer = self.facts["gflop"][case.source]
         precision = self.precision if case.command == "attack" else "float32"
-        before = matrix_rate(precision)
+        before = self._latest_rate.get(precision) or matrix_rate(precision)
         if case.command == "attack":
             if "ens" in make_recipe(case.attack).options and case.attack not in PRESETS:
                 options["ens"] = self.arguments.ens or (
@@ -124,7 +125,8 @@ class Bench:
             gflop = 2 * whole * (2 if case.defense else 1)
             least, cost = (self._verify(case, interface, kind, images) for images in (1, count))
         working = cost.seconds - least.seconds
-        rate = (before + matrix_rate(precision)) / 2
+        self._latest_rate = {precision: matrix_rate(precision)}
+        rate = (before + self._latest_rate[precision]) / 2
         print_row(
             name,
             interface,

@@ -19,16 +19,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-_NOISELESS_STEP = {
-    "num_iter": 1,
-    "alpha": 8,
-    "ens": 3,
-    "scale": 0,
-    "probb": 1,
-    "prob": 0,
-    "warp_scale": 0,
-    "warp_shift": 0,
-}
+_ONE_STEP = {"num_iter": 1, "alpha": 8, "ens": 3}
 _AGREEMENT = 0.95  # of values; chance is 0.5, and a GPU's TF32 flips some signs
 
 
@@ -96,7 +87,7 @@ def export(
     folder.mkdir(parents=True, exist_ok=True)
     _export_one(folder, "whole", make_recipe(attack_method), model_name, precision, batch_size)
     attack, inputs = _export_one(
-        folder, "step", make_recipe(attack_method, _NOISELESS_STEP), model_name, "float32", 1
+        folder, "step", make_recipe(attack_method, _ONE_STEP), model_name, "float32", 1
     )
     np.save(folder / "expected.npy", Program(attack)(*inputs)[0])
 
@@ -140,7 +131,7 @@ def run(folder: Path, repeats: int) -> None:
     agreement = np.mean(_execute(folder, "step", 1)[0] == expected)
     moved = np.mean(expected != np.load(folder / "step.npz")["photo"])
     print(
-        f"One noiseless float32 step moves {moved:.2%} of values, and agrees with TensorFlow's on "
+        f"One float32 step moves {moved:.2%} of values, and agrees with TensorFlow's on "
         f"{agreement:.2%}"
     )
     images, compiling, seconds = _execute(folder, "whole", repeats)
@@ -150,7 +141,7 @@ def run(folder: Path, repeats: int) -> None:
         f"{jax.devices()[0].device_kind}: {compiling:.1f} s to compile, "
         f"{seconds / len(images):.4f} s an image"
     )
-    if min(agreement, moved) < _AGREEMENT and facts["attack"][:4] != "NRDM":  # it starts from noise
+    if min(agreement, moved) < _AGREEMENT:
         sys.exit("the step does not agree")
 
 

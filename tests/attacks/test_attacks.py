@@ -72,14 +72,25 @@ def test_ens_0_is_the_gradient_at_the_clean_image(name):
 
 @pytest.mark.parametrize("name", EVERY_ATTACK)
 def test_runs_as_one_xla_program(name):
-    # Random draws differ under XLA, so their effect is switched off; the ops still compile.
-    still = {"scale": 0, "probb": 1, "prob": 0, "warp_scale": 0, "warp_shift": 0}
     inputs = batch()
-    adversarial, stalled = program(name, xla=True, **still)(*inputs)
+    adversarial, stalled = program(name, xla=True)(*inputs)
     assert not stalled.any()
     assert 8 < np.abs(adversarial.astype(int) - inputs[0]).max() <= 16
-    if not name.startswith("NRDM"):  # it cannot start without noise
-        assert np.mean(adversarial == plain(name, *inputs, **still)) > 0.99
+    assert np.mean(adversarial == plain(name, *inputs)) > 0.99
+
+
+def test_xla_draws_the_numbers_that_the_cpu_does():
+    def draw(keys):
+        draws = Draws(keys).at("path", 3)
+        return [draws.uniform([7, 11]), draws.normal([31, 31, 3])]
+
+    keys = image_keys(5, map(str, range(8)))
+    assert keys.min() < 0 < keys.max()
+    (uniform, normal), (xla_uniform, xla_normal) = (
+        Program(draw, xla)(keys) for xla in (False, True)
+    )
+    assert np.array_equal(uniform, xla_uniform)
+    assert np.allclose(normal, xla_normal, rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", EVERY_ATTACK)
