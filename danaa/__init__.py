@@ -7,7 +7,7 @@ import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # In a checkout, nets/, checkpoints/ and attacks/ lie beside this package, not inside it.
 _package = Path(__file__).resolve().parent
