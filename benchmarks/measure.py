@@ -35,7 +35,7 @@ def python(*arguments: object) -> Cost:
         output.seek(0)
         errors.seek(0)
         if status:
-            sys.exit(errors.read())
+            sys.exit(f"{errors.read()}\nexit code {os.waitstatus_to_exitcode(status)}")
         return Cost(seconds, usage.ru_maxrss * 1024 / 1e9, output.read())
 
 

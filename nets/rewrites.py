@@ -101,12 +101,19 @@ def _scale_by_convolution(nodes: _Nodes) -> None:
         )
 
 
-def _sum_in_convolution(nodes: _Nodes) -> None:
-    """oneDNN adds a shortcut as it convolves, if it can tell that the sum does not broadcast."""
+def _keep_sums_apart(nodes: _Nodes) -> None:
+    """TensorFlow would fuse a shortcut's sum into the convolution before it.
+
+    That kernel keeps its buffers in the op (`fuse_add_src_` in mkl_conv_ops.cc), so two batches
+    running at once can crash, or take each other's values.
+    """
     for (add,) in nodes.runs("AddV2"):
-        if add.inputs[0].shape.as_list() == add.inputs[1].shape.as_list():
-            node = nodes.by_name[add.name]
-            nodes.put(add.name, "AddN", node.input, T=node.attr["T"], N=_Attribute(i=2))
+        node = nodes.by_name[add.name]
+        for index, term in enumerate(node.input):
+            shape = _Attribute(shape=add.inputs[index].shape.as_proto())
+            node.input[index] = nodes.put(
+                f"{add.name}/term_{index}", "EnsureShape", [term], T=node.attr["T"], shape=shape
+            )
 
 
 def rewritten(
@@ -120,5 +127,5 @@ def rewritten(
             _merge_projections(nodes)
             _scale_by_convolution(nodes)
     if not for_xla:
-        _sum_in_convolution(nodes)
+        _keep_sums_apart(nodes)
     return list(nodes.by_name.values())

@@ -2,9 +2,11 @@
 
 import importlib.util
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from queue import LifoQueue
 from typing import Any
 
 import numpy as np
@@ -139,7 +141,6 @@ class TensorFlowTarget(Target):
         self.size = (spec.shape[1], spec.shape[2]) if spec.shape[1] and spec.shape[2] else None
         low, high = self._range
 
-        @tf.function(autograph=False)  # type: ignore[untyped-decorator]
         def scores(pixels: tf.Tensor) -> tf.Tensor:
             images = low + tf.cast(pixels, tf.float32) * ((high - low) / 255)
             outputs = tf.nest.flatten(call(tf.cast(images, spec.dtype)))
@@ -150,11 +151,26 @@ class TensorFlowTarget(Target):
                 )
             return tf.cast(outputs[0], tf.float32)
 
+        # Not every kernel can run two batches at once, so each lane traces its own.
+        tracing = threading.Lock()
+        idle: LifoQueue[Any] = LifoQueue()
+        for _ in range(device.lanes):
+            idle.put(tf.function(scores, autograph=False))
+
+        def run(pixels: tf.Tensor) -> tf.Tensor:
+            function = idle.get()
+            try:
+                with tracing:
+                    traced = function.get_concrete_function(pixels)
+                return traced(pixels)
+            finally:
+                idle.put(function)
+
         def classify(pixels: np.ndarray) -> np.ndarray:
             with blamed_on(self.name):
                 step = spec.shape[0] or len(pixels)  # a model may be saved for one batch size
                 padded = np.resize(pixels, (len(pixels) + -len(pixels) % step, *pixels.shape[1:]))
                 parts = np.split(padded, len(padded) // step)
-                return np.concatenate([scores(tf.constant(part)) for part in parts])[: len(pixels)]
+                return np.concatenate([run(tf.constant(part)) for part in parts])[: len(pixels)]
 
         return classify

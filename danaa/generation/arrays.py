@@ -1,7 +1,7 @@
 """Attacking arrays: the API's `attack` and `attribute`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -161,6 +161,7 @@ def _prepare(
             "layer": source.layer,
             "weights": keras_weights_record(model),
         }
+        device = replace(device, lanes=1)  # not every kernel can run two batches at once
         batch_size = device.batch_size(batch_size, len(arrays), _KERAS_BYTES_PER_IMAGE)
         attacker = Attacker([LoadedSource(source, record)], device, batch_size)
         precision = model.compute_dtype

@@ -1,5 +1,9 @@
 """The fast forms of a network give the plain form's layers and gradients."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,6 +14,7 @@ from danaa.nets.blueprint import trace
 from danaa.nets.network import Network
 from danaa.nets.rewrites import rewritten
 
+from tests.conftest import ROOT
 from tests.tiny import ARCHITECTURE, picture, weights_of
 
 EARLY_LAYERS = {
@@ -50,8 +55,8 @@ def test_every_rewrite_keeps_the_layer_and_its_gradient(name, size, monkeypatch)
     ("name", "added"),
     [
         ("inception_v4", {"SplitV"}),
-        ("inception_resnet_v2", {"SplitV", "AddN"}),
-        ("resnet_v2_50", {"DepthwiseConv2dNative", "AddN"}),
+        ("inception_resnet_v2", {"SplitV"}),
+        ("resnet_v2_50", {"DepthwiseConv2dNative"}),
     ],
 )
 def test_the_rewrites_apply_on_a_cpu_only(name, added):
@@ -62,6 +67,25 @@ def test_the_rewrites_apply_on_a_cpu_only(name, added):
         for xla in (False, True)
     )
     assert added <= on_cpu - for_xla
+
+
+def test_no_sum_is_fused_into_a_convolution():
+    """That kernel is not safe when two batches run at once."""
+    script = (
+        "from tests.nets.test_rewrites import layer_and_gradient as run; "
+        "run('resnet_v2_50', 75); run('inception_resnet_v2', 75)"
+    )
+    kernels = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=ROOT,
+        env=os.environ | {"ONEDNN_VERBOSE": "1"},
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stdout
+    if ",convolution," not in kernels:
+        pytest.skip("TensorFlow does not use oneDNN here")
+    assert "post-ops:sum" not in kernels
 
 
 def test_layers_within_a_merged_convolution_can_be_asked_for():
