@@ -1,4 +1,4 @@
-"""Downloading and unpacking into the user's cache. A result appears whole or not at all."""
+"""Unpacking into the user's cache. A result appears whole or not at all."""
 
 import gzip
 import os
@@ -9,7 +9,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import platformdirs
 
@@ -17,6 +16,10 @@ from .catalogue import CheckpointError
 
 MAX_ARCHIVE_BYTES = 4 * 2**30  # packed or unpacked
 MAX_ARCHIVE_MEMBERS = 100_000
+
+
+class DamagedArchiveError(CheckpointError):
+    """An archive that is cut off or not the one wanted. Fetching it again may help."""
 
 
 def cache_dir() -> Path:
@@ -46,34 +49,6 @@ def check_size(name: str, size: int, members: int = 0) -> None:
         )
 
 
-def download(url: str, sha256: str | None, folder: Path) -> Path:
-    """Fetch a file into `folder`, with a progress bar."""
-    import pooch
-    from tqdm import tqdm
-
-    name = url.rsplit("/", 1)[1]
-
-    class LimitedBar(tqdm):  # type: ignore[misc]
-        def update(self, n: Any = 1) -> None:
-            check_size(url, max(self.total or 0, self.n + n))
-            super().update(n)
-
-    pooch.get_logger().setLevel("WARNING")
-    try:
-        with LimitedBar(desc=name, total=1, unit="B", unit_scale=True, leave=False) as bar:
-            downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=2**16)
-            return Path(pooch.retrieve(url, sha256, name, folder, downloader=downloader))
-    except CheckpointError:
-        raise
-    except ValueError as error:
-        raise CheckpointError(f"{url} arrived with the wrong SHA-256, and was discarded") from error
-    except OSError as error:
-        reason = getattr(getattr(error, "response", None), "status_code", None) or error.strerror
-        raise CheckpointError(
-            f"could not download {url} ({reason or type(error).__name__})"
-        ) from error
-
-
 def unpack_checkpoint(archive: Path, folder: Path) -> None:
     """Copy the archive's checkpoint files into `folder`, without their own folders."""
     check_size(str(archive), archive.stat().st_size)
@@ -98,6 +73,6 @@ def unpack_checkpoint(archive: Path, folder: Path) -> None:
                         shutil.copyfileobj(content, copy, 2**20)
             stream.read(2**20)  # gzip checks its CRC only on reaching the end
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise CheckpointError(
+        raise DamagedArchiveError(
             f"{archive} is cut off or damaged ({error}); fetch it again"
         ) from error

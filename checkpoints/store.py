@@ -1,14 +1,14 @@
 """Choosing which weights a model gets: a named file, one on disk, or a download."""
 
 import logging
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from . import files, hub
-from .archives import cache_dir, download, staging, unpack_checkpoint
+from .archives import cache_dir, unpack_checkpoint
 from .catalogue import MODELS, CheckpointError, Model
+from .downloads import address_of, fetch
 
 OFFICIAL_ADDRESS = "https://storage.googleapis.com/download.tensorflow.org/models"
 Preference = Literal["auto", "official", "hub"]
@@ -24,11 +24,6 @@ class Location:
     def __str__(self) -> str:
         kind = {"official": "official archive", "hub": "hub port", "file": "file"}[self.origin]
         return f"{kind} {self.path}"
-
-
-def official_url(model: Model) -> str:
-    address = os.environ.get("DANAA_MIRROR") or OFFICIAL_ADDRESS
-    return f"{address.rstrip('/')}/{model.archive}.tar.gz"
 
 
 @dataclass(frozen=True)
@@ -49,7 +44,7 @@ class Store:
     @property
     def folders(self) -> list[Path]:
         named = [self.checkpoint_dir] if self.checkpoint_dir else []
-        return [*named, Path("checkpoints"), Path("models_tf"), cache_dir()]
+        return [*named, Path("checkpoints"), Path("models_tf"), Path("models"), cache_dir()]
 
     def uses_hub(self, model: Model) -> bool:
         """Whether a download would come from the hub."""
@@ -91,15 +86,17 @@ class Store:
         if self.uses_hub(model) and model.port:
             _log.info("Downloading %s from Hugging Face", model.port.repository)
             return Location("hub", hub.download_port(model.port))
-        url, folder = official_url(model), cache_dir() / "official" / model.name
-        _log.info("Downloading %s", url)
+        address = address_of(f"{model.archive}.tar.gz", OFFICIAL_ADDRESS)
+        folder = cache_dir() / "official" / model.name
+
+        def unpack(archive: Path, staged: Path) -> None:
+            files.refuse_impostor(archive)
+            unpack_checkpoint(archive, staged)
+            if not files.find_in(staged, model):
+                raise CheckpointError(f"{address} holds no checkpoint of {model.name}")
+
         try:
-            with staging(folder) as staged:
-                archive = download(url, model.sha256, staged.parent)
-                files.refuse_impostor(archive)
-                unpack_checkpoint(archive, staged)
-                if not files.find_in(staged, model):
-                    raise CheckpointError(f"{url} holds no checkpoint of {model.name}")
+            fetch(address, model.sha256, folder, unpack)
         except CheckpointError as error:
             remedy = f"retry, or put {model.archive}.tar.gz in ./checkpoints"
             raise CheckpointError(f"{error}; {remedy}") from error

@@ -7,6 +7,7 @@ import sys
 import threading
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import huggingface_hub.constants
 import numpy as np
@@ -37,9 +38,17 @@ def shared(name):
 
 
 class _Handler(http.server.SimpleHTTPRequestHandler):
+    served: ClassVar[set[str]] = set()
+
+    def send_header(self, keyword, value):
+        if keyword != "Content-Length" or "/no_length/" not in self.path:
+            super().send_header(keyword, value)
+
     def copyfile(self, source, outputfile):
-        content = source.read()
-        outputfile.write(content[: len(content) // 2] if "/breaks/" in self.path else content)
+        content, is_first = source.read(), self.path not in self.served
+        self.served.add(self.path)
+        breaks = "/breaks/" in self.path or ("/breaks_once/" in self.path and is_first)
+        outputfile.write(content[: len(content) // 2] if breaks else content)
 
     def log_message(self, *_):
         pass
@@ -47,7 +56,7 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    """A folder served on loopback. Files under a `breaks` folder stop half way."""
+    """A folder served on loopback. The names of its subfolders choose the server's faults."""
     root = tmp_path_factory.mktemp("served")
     with http.server.ThreadingHTTPServer(
         ("127.0.0.1", 0), functools.partial(_Handler, directory=root)
@@ -67,6 +76,7 @@ def mirror(request, server, tmp_path, monkeypatch):
     monkeypatch.setenv("DANAA_MIRROR", f"{address}/{tmp_path.name}")
     monkeypatch.setenv("DANAA_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setattr("danaa.checkpoints.downloads.PAUSES", (0, 0))
     if not request.node.get_closest_marker("real"):
         for name, value in (("HF_HUB_OFFLINE", "1"), ("HF_HUB_CACHE", str(tmp_path / "hub"))):
             monkeypatch.setenv(name, value)
@@ -104,6 +114,16 @@ def pictures():
     labels = tiny_labels(pixels)
     assert len(set(labels)) >= 4
     return pixels, labels
+
+
+@pytest.fixture(scope="session")
+def varied():
+    """Sixteen pictures, each of another class for the tiny model, and their labels."""
+    pixels = np.stack([tiny.picture(seed) for seed in range(120)])
+    labels = tiny_labels(pixels)
+    firsts = np.sort(np.unique(labels, return_index=True)[1])[:16]
+    assert len(firsts) == 16
+    return pixels[firsts], labels[firsts]
 
 
 @pytest.fixture
@@ -153,6 +173,36 @@ def attack(danaa, dataset):
     return lambda *flags: danaa(
         "attack", *QUICK, "--input_dir", dataset, "--output_dir", "adv", *flags
     )
+
+
+@pytest.fixture
+def verify(danaa):
+    return lambda *flags: danaa("verify", "--adv_path", "adv", *flags)
+
+
+@pytest.fixture
+def reproduce(danaa, dataset):
+    usual = ["--sources", "tiny", "--models", "tiny,adv_tiny", "--ens", 2, "--num_iter", 2]
+    usual += ["--input_dir", dataset, "--output_dir", "out"]
+    return lambda *flags: danaa("reproduce", *usual, *flags)
+
+
+def save(pixels, path, change=0):
+    """Each value is moved by `change` grey levels, as far as 8 bits allow."""
+    signs = np.random.default_rng(0).choice([-1, 1], np.shape(pixels))
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray((pixels + change * signs).clip(0, 255).astype(np.uint8)).save(path)
+
+
+def write_lines(path, lines, encoding="utf-8"):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text("".join(f"{line}\n" for line in lines), encoding=encoding)
+    return path
+
+
+def only_run(folder="adv"):
+    (run,) = read_json(f"{folder}/results.json")["runs"]
+    return run
 
 
 def tiny_process(*arguments):

@@ -74,6 +74,29 @@ def test_a_download_that_breaks_off(mirror, monkeypatch):
     refused("could not download")
 
 
+@pytest.mark.parametrize("fault", ["breaks_once", "no_length"])
+def test_a_download_outlives_a_fault_of_the_server(mirror, monkeypatch, capsys, fault):
+    publish(mirror / fault)
+    monkeypatch.setenv("DANAA_MIRROR", f"{os.environ['DANAA_MIRROR']}/{fault}")
+    assert Store().locate(MODEL).origin == "official"
+    assert f"{MODEL.archive}.tar.gz: " in capsys.readouterr().err
+
+
+def test_the_size_limit_holds_when_no_length_is_announced(mirror, monkeypatch):
+    publish(mirror / "no_length")
+    monkeypatch.setenv("DANAA_MIRROR", f"{os.environ['DANAA_MIRROR']}/no_length")
+    monkeypatch.setattr(archives, "MAX_ARCHIVE_BYTES", 1000)
+    refused("http://.* over the limit")
+
+
+@pytest.mark.parametrize("spelling", [str, Path.as_uri])
+def test_a_mirror_can_be_a_folder(mirror, monkeypatch, spelling):
+    monkeypatch.setenv("DANAA_MIRROR", spelling(mirror))
+    refused("there is no file")
+    archive = publish(mirror)
+    assert Store().locate(MODEL).origin == "official" and archive.exists()
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
