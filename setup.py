@@ -29,6 +29,7 @@ setup(
         "imageio>=2.34",
         "jinja2>=3.1",
         "matplotlib>=3.8",
+        "msgspec>=0.19",
         "numpy>=2",
         "pillow>=10.3",
         "platformdirs>=4",

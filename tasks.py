@@ -41,7 +41,8 @@ def install(*extras: str) -> None:
 
 def demo(arguments: list[str]) -> None:
     install(*(["gpu"] if shutil.which("nvidia-smi") and sys.platform == "linux" else []))
-    run("run_attack.py", *arguments, "--output_dir", "outputs/demo")
+    photos = ROOT / "danaa" / "data" / "photos"
+    run("run_attack.py", "--input_dir", photos, *arguments, "--output_dir", "outputs/demo")
     run("verify_defense.py", "--adv_path", "outputs/demo")
 
 
@@ -52,6 +53,11 @@ def test(arguments: list[str]) -> None:
     run("-m", "pytest", "-q", *tier, *(each for each in arguments if each != "--all"))
 
 
+def _only_source(folder: str, names: list[str]) -> list[str]:
+    """Users may keep gigabytes of weights in checkpoints/."""
+    return [name for name in names if Path(folder, name).is_file() and not name.endswith(".py")]
+
+
 def lint(arguments: list[str]) -> None:
     install("test")
     run("-m", "ruff", "check", *arguments)
@@ -60,9 +66,7 @@ def lint(arguments: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         package = shutil.copytree(ROOT / "danaa", Path(scratch, "danaa"))
         for name in ("nets", "checkpoints", "attacks"):
-            (package / name).mkdir()
-            for file in (ROOT / name).glob("*.py"):
-                shutil.copy(file, package / name)
+            shutil.copytree(ROOT / name, package / name, ignore=_only_source)
         options = "--config-file", ROOT / "pyproject.toml", "--cache-dir", ROOT / ".mypy_cache"
         run("-m", "mypy", *options, "-p", "danaa", folder=Path(scratch))
 

@@ -7,7 +7,7 @@ import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # In a checkout, nets/, checkpoints/ and attacks/ lie beside this package, not inside it.
 _package = Path(__file__).resolve().parent
@@ -15,20 +15,20 @@ if not (_package / "attacks" / "loop.py").exists():
     __path__.append(str(_package.parent))
 
 if TYPE_CHECKING:
+    from .api import read_results, reproduce, verify_folder
     from .evaluation.arrays import verify
-    from .evaluation.folders import verify_folder
-    from .generation.arrays import Adversarial, Attribution, attack, attribute, read_images
+    from .generation.arrays import Adversarial, Attribution, attack, attribute
     from .generation.folders import attack_folder
+    from .inputs.arrays import read_images
     from .messages import DanaaWarning, InputError
-    from .reproduction import reproduce
 
 _HOMES = {
+    ".api": ["read_results", "reproduce", "verify_folder"],
     ".evaluation.arrays": ["verify"],
-    ".generation.arrays": ["Adversarial", "Attribution", "attack", "attribute", "read_images"],
-    ".evaluation.folders": ["verify_folder"],
+    ".generation.arrays": ["Adversarial", "Attribution", "attack", "attribute"],
     ".generation.folders": ["attack_folder"],
+    ".inputs.arrays": ["read_images"],
     ".messages": ["DanaaWarning", "InputError"],
-    ".reproduction": ["reproduce"],
 }
 __all__ = [
     "Adversarial",
@@ -39,6 +39,7 @@ __all__ = [
     "attack_folder",
     "attribute",
     "read_images",
+    "read_results",
     "reproduce",
     "verify",
     "verify_folder",

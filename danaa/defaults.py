@@ -10,6 +10,7 @@ PAPER_ATTACKS = tuple(
     for modifier in ("", "-PD")
     for method in ("MIM", "NRDM", "FDA", "FIA", "NAA", "DANAA")
 )
+AUTHORS_IMAGES = "dataset/images"
 REPRODUCTION_DIR = "outputs/reproduce"
 
 

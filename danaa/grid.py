@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from .attacks.recipes import Recipe, make_recipe
 from .attacks.settings import OPTIONS, checked
+from .budgets import IN_GREY_LEVELS, grey_levels, moving_recipe
 from .messages import InputError, warn
 from .parallel import chunks
 
@@ -40,13 +41,17 @@ def _sweep_values(text: str, recipe: Recipe) -> tuple[str, list[float]]:
     checked(option, OPTIONS[option].low if option in OPTIONS else 0)  # names the nearest options
     if has_values:
         try:
-            numbers = [float(value) for value in values.split(",")]
+            numbers = list(
+                map(grey_levels if option in IN_GREY_LEVELS else float, values.split(","))
+            )
         except ValueError as error:
             raise InputError(f"--sweep {text}: write numbers, as in {option}=1,2,4") from error
         return option, [checked(option, number) for number in numbers]
     limits, centre = OPTIONS[option], getattr(recipe.settings, option)
     grid = [float(f"{centre * factor:.6g}") for factor in _GRID_FACTORS.get(option, _OTHER_FACTORS)]
     grid = [round(value) | limits.odd if limits.whole else value for value in grid]
+    if option == "max_epsilon":
+        grid = [value for value in grid if value >= 1]
     return option, [centre, *(value for value in grid if limits.low <= value <= limits.high)]
 
 
@@ -61,8 +66,8 @@ def variants(
 
     def add(attack: str, values: Mapping[str, float], sweep: str | None) -> None:
         for seed in seeds:
-            read = make_recipe(attack, values).options
-            recipe = make_recipe(
+            read = moving_recipe(attack, values).options
+            recipe = moving_recipe(
                 attack,
                 {key: value for key, value in values.items() if key in read} | {"seed": seed},
             )
@@ -75,7 +80,7 @@ def variants(
 
     for attack in attacks:
         add(attack, options, None)
-    recipes = [make_recipe(attack, options) for attack in attacks]
+    recipes = [moving_recipe(attack, options) for attack in attacks]
     if ignored := [key for key in options if not any(key in recipe.options for recipe in recipes)]:
         warn(f"these attacks all ignore --{', --'.join(ignored)}")
     for text in sweeps:

@@ -2,8 +2,10 @@
 
 import logging
 import sys
+import traceback
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 log = logging.getLogger("danaa")
@@ -19,6 +21,23 @@ class DanaaWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, DanaaWarning, stacklevel=3)
+
+
+@contextmanager
+def blamed_on(name: str) -> Iterator[None]:
+    """Turn a failure in the user's model into one line that says where it arose."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        if "out of memory" in str(error) or type(error).__name__ == "ResourceExhaustedError":
+            raise MemoryError from error
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        reason = " ".join(str(error).split())[:300]
+        raise InputError(
+            f"{name} failed at {frame.filename}:{frame.lineno}: {type(error).__name__}: {reason}"
+        ) from error
 
 
 def some(names: Iterable[object], most: int = 5) -> str:

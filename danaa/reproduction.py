@@ -3,6 +3,7 @@
 import gc
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -14,12 +15,14 @@ from .checkpoints.catalogue import MODELS
 from .checkpoints.store import Preference, Store
 from .defaults import ATTACK, PAPER_ATTACKS, PAPER_SOURCES, REPRODUCTION_DIR
 from .evaluation.choosing import Models, choose_targets
-from .evaluation.comparison import compare, danaa_against_naa, load_references
+from .evaluation.comparison import claims, compare, danaa_against_naa, load_references
 from .evaluation.defenses import Defense
-from .evaluation.folders import pair_folder
+from .evaluation.examples import gallery
+from .evaluation.folders import PREDICTIONS
 from .evaluation.image_sets import ImageSet
-from .evaluation.references import Reference
-from .evaluation.scoring import check_targets, evaluate
+from .evaluation.pairing import pair_folder
+from .evaluation.predictor import Predictor
+from .evaluation.scoring import check_classes, check_targets, evaluate
 from .evaluation.targets import SlimTarget, Target
 from .generation.arithmetic import stepping_flops, weighing_flops
 from .generation.filling import fill_folders
@@ -28,12 +31,13 @@ from .generation.run_inputs import Inputs
 from .generation.sources import SourceChoice, choose_sources, fitting_batch, listed, load_sources
 from .grid import Variant, sharing_weights, variants
 from .inputs import nips2017
+from .inputs.images import DamagedImageError
+from .inputs.label_search import NO_LABELS
+from .inputs.sampling import spread
 from .inputs.shrunk_photos import ShrunkPhotos
 from .messages import InputError, log, whole_number
 from .nets.architectures import ARCHITECTURES, IMAGE_SIZE
-from .reports.files import write_reproduction
-from .reports.gallery import gallery
-from .storage import Record
+from .reports.files import Unsaved, reproduction_files
 
 Sources = Sequence[SourceChoice]  # attacked together
 
@@ -87,13 +91,30 @@ def _state_work(
     )
 
 
-def _try_out(models: Sequence[Target], defenses: Sequence[Defense], device: runtime.Device) -> None:
+def _try_out(
+    models: Sequence[Target], defenses: Sequence[Defense], inputs: Inputs, device: runtime.Device
+) -> None:
     """Scoring comes hours after the start, so find its faults now."""
+    samples = []
+    for name in spread(list(inputs.hashes), 4):
+        with suppress(DamagedImageError):
+            samples.append(inputs.read(name, (IMAGE_SIZE, IMAGE_SIZE)))
+    samples = samples or [np.zeros((IMAGE_SIZE, IMAGE_SIZE, 3), np.uint8)]
     for defense in defenses:
-        defense(np.zeros((IMAGE_SIZE, IMAGE_SIZE, 3), np.uint8), "blank")
+        defense(samples[0], "sample")
     check_targets(models)
-    for model in models:
-        model.try_out(device, (IMAGE_SIZE, IMAGE_SIZE))
+    with runtime.exact_float32():
+        for model in models:
+            Predictor(model, device, len(samples)).try_out(samples)
+    check_classes(models, are_imagenets=False)
+
+
+def _require_labels(inputs: Inputs) -> None:
+    if not inputs.labels:
+        raise InputError(
+            f"the paper's success rate needs labels, and none were found for {inputs.folder}; "
+            "give --labels"
+        )
 
 
 def _attack_all(
@@ -115,6 +136,7 @@ def _attack_all(
     )
     if not (inputs.labels and inputs.labels.counts_from_one):
         inputs.settle_labels(attacker, label_base)
+        _require_labels(inputs)
     numbers = count(1)
     for alike in sharing_weights(grid):
         recipes = {_folder(output_dir, sources, variant): variant.recipe for variant in alike}
@@ -124,27 +146,11 @@ def _attack_all(
         began = time.perf_counter()
 
 
-def _report(
-    results: Record,
-    sets: Sequence[ImageSet],
-    references: Sequence[Reference],
-    output: Path,
-    store: Store,
-) -> None:
-    runs = [run for run in results["runs"] if run["in_table"]]
-    sets = [images for images in sets if images.record["in_table"]]
-    results["comparisons"] = compare(runs, sets, references)
-    results |= danaa_against_naa(runs, sets[0])
-
-    def suits_gallery(pair: tuple[ImageSet, Record]) -> tuple[bool, bool]:
-        attack = pair[1]["attack"]
-        return attack["name"] == ATTACK, "ens" in attack["options"]  # those have attribution maps
-
-    shown = max(zip(sets, runs, strict=True), key=suits_gallery)
-    write_reproduction(output, results, gallery(*shown, store))
+def _suits_gallery(images: ImageSet) -> tuple[bool, bool]:
+    return images.run.attack_name == ATTACK, "ens" in images.run.options  # These have attributions.
 
 
-def reproduce(
+def run_experiment(
     input_dir: str | Path = nips2017.NAME,
     output_dir: str | Path = REPRODUCTION_DIR,
     *,
@@ -163,7 +169,7 @@ def reproduce(
     checkpoint_dir: str | Path | None = None,
     weights: Preference = "auto",
     **options: float,
-) -> Record:
+) -> Unsaved:
     """What `danaa reproduce` does; each argument is the flag of the same name."""
     whole_number("batch_size", batch_size, 1, runtime.MAX_BATCH)
     whole_number("label_base", label_base, 0, 1)
@@ -188,33 +194,34 @@ def reproduce(
     every_model = [*(needed | {target.name: target for target in targets}).values()]
 
     _state_downloads(every_model, store, input_dir)
-    inputs = Inputs.gather(input_dir, labels, limit)
+    inputs = Inputs.gather(nips2017.input_folder(input_dir), labels, limit)
     inputs.read_image = ShrunkPhotos().read
-    if not inputs.labels:
-        raise InputError(
-            f"the paper's success rate needs labels, and none were found for {inputs.folder}; "
-            "give --labels"
-        )
+    _require_labels(inputs)
     folders = {_folder(output, group, variant): variant for group in groups for variant in grid}
     for folder in folders:
         inspect(folder, inputs.folder)
     device = runtime.start(len(inputs.hashes), batch_size)
     precision = device.precision(precision)
     _state_work(len(inputs.hashes), groups, grid, len(targets))
-    _try_out(every_model, defenses, device)
+    _try_out(every_model, defenses, inputs, device)
 
     for group in groups:
         _attack_all(group, grid, inputs, output, store, precision, label_base, batch_size)
         gc.collect()
     sets = [
-        pair_folder(folder, inputs.folder, None, None, inputs.read_image, list(inputs.hashes))
+        pair_folder(folder, inputs.folder, NO_LABELS, None, inputs.read_image, list(inputs.hashes))
         for folder in folders
     ]
     for images, variant in zip(sets, folders.values(), strict=True):
-        images.record |= {"in_table": variant.in_table, "sweeps": list(variant.sweeps)}
+        images.labels = inputs.labels
+        images.run.in_table, images.run.sweeps = variant.in_table, list(variant.sweeps)
     results = evaluate(
-        sets, targets, defenses, batch_size=batch_size, kept_in=output / ".predictions"
+        sets, targets, defenses, store, batch_size=batch_size, kept_in=output / PREDICTIONS
     )
-    results["not_fetched"] = absent
-    _report(results, sets, references, output, store)
-    return results
+    shown = [images for images in sets if images.run.in_table]
+    results.not_fetched, results.comparisons = absent, compare(shown, references)
+    results.paired_tests = danaa_against_naa([images.run for images in shown])
+    results.claims = list(claims(shown, results.paired_tests))
+    return Unsaved(
+        results, reproduction_files(output), lambda: gallery(max(shown, key=_suits_gallery), store)
+    )

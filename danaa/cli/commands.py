@@ -1,6 +1,7 @@
 """What each command does with its flags. Each returns the exit status."""
 
 import shlex
+from pathlib import Path
 from typing import Any
 
 from .. import runtime
@@ -9,9 +10,13 @@ from ..checkpoints.store import Preference, Store
 from ..generation.sources import listed
 from ..inputs import nips2017
 from ..nets.architectures import ARCHITECTURES
+from ..records.results import Results
+from ..records.versions import stored_results
+from ..reports.comparisons import all_tables
+from ..reports.files import Unsaved, writable
 from ..reports.layout import Cell, Table
+from ..reports.tables import closing_notes
 from ..reports.terminal import print_lines, print_table
-from ..storage import Record
 
 SOME_LEFT_OUT = 3
 
@@ -32,27 +37,44 @@ def attack(**flags: Any) -> int:
     return SOME_LEFT_OUT if summary.damaged else 0
 
 
-def _show(results: Record, notes: bool) -> int:
-    from ..reports.tables import all_tables, closing_notes
-
+def _show(results: Results) -> None:
     for table in all_tables(results):
         print_table(table)
-    print_lines(["", *closing_notes(results)] if notes else [])
-    return SOME_LEFT_OUT if any(run["damaged"] for run in results["runs"]) else 0
+    print_lines(["", *closing_notes(results)])
+
+
+def _show_and_save(unsaved: Unsaved) -> int:
+    from ..evaluation.scoring import warn_of_caveats
+
+    runs = unsaved.results.runs
+    try:
+        warn_of_caveats(unsaved.results, only_void=True)
+        _show(unsaved.results)
+    finally:
+        unsaved.save()
+    lacking = (run.damaged or run.replaced or (run.in_table and run.missing) for run in runs)
+    return SOME_LEFT_OUT if any(lacking) else 0
 
 
 def verify(**flags: Any) -> int:
-    from ..evaluation.folders import verify_folder
+    from ..evaluation.folders import score_folders
 
-    return _show(verify_folder(**flags), notes=True)
+    return _show_and_save(score_folders(**flags))
 
 
 def reproduce(**flags: Any) -> int:
-    from ..reproduction import reproduce
+    from ..reproduction import run_experiment
 
-    results = reproduce(**flags)
-    status = _show(results, notes=False)
-    return SOME_LEFT_OUT if any(run["missing"] for run in results["runs"]) else status
+    return _show_and_save(run_experiment(**flags))
+
+
+def report(results: str, output_file: str | None = None) -> int:
+    stored = stored_results(Path(results))
+    if output_file:
+        Unsaved(stored, [writable(Path(output_file), "--output_file")]).save()
+    else:
+        _show(stored)
+    return 0
 
 
 def _layer_table(name: str) -> Table:

@@ -7,7 +7,15 @@ from typing import Any, NoReturn
 from .. import __version__
 from ..attacks.recipes import METHODS, MODIFIERS, PRESETS
 from ..attacks.settings import OPTIONS, Settings
-from ..defaults import ATTACK, PAPER_SOURCES, REPRODUCTION_DIR, SOURCE, default_output_dir
+from ..budgets import IN_GREY_LEVELS, grey_levels
+from ..defaults import (
+    ATTACK,
+    AUTHORS_IMAGES,
+    PAPER_SOURCES,
+    REPRODUCTION_DIR,
+    SOURCE,
+    default_output_dir,
+)
 from ..nets.architectures import IMAGE_SIZE
 
 
@@ -47,7 +55,8 @@ def option_help(name: str) -> str:
 def _add_attack_options(parser: Parser) -> None:
     group = parser.add_argument_group("attack options")
     for name in OPTIONS:
-        group.add_argument(f"--{name}", type=float, metavar="N", help=option_help(name))
+        kind = grey_levels if name in IN_GREY_LEVELS else float
+        group.add_argument(f"--{name}", type=kind, metavar="N", help=option_help(name))
 
 
 def _add_labels(parser: Parser) -> None:
@@ -152,7 +161,8 @@ def _attack(parser: Parser) -> None:
     parser.add_argument(
         "--input_dir",
         metavar="FOLDER",
-        help="the images, or `nips2017` (default: the bundled photos)",
+        help=f"the images, or `nips2017` (default: {AUTHORS_IMAGES} if it exists, else the "
+        "bundled photos)",
     )
     parser.add_argument(
         "--output_dir",
@@ -160,7 +170,9 @@ def _attack(parser: Parser) -> None:
         help="a run there is carried on (default: outputs/ATTACK-SOURCE)",
     )
     _add_labels(parser)
-    parser.add_argument("--limit", type=int, metavar="N", help="only the first N images")
+    parser.add_argument(
+        "--limit", type=int, metavar="N", help="only N images, spread over the classes"
+    )
     parser.add_argument("--shard", metavar="K/N", help="only the Kth of N parts, counting from 1")
     parser.add_argument(
         "--image_size",
@@ -193,14 +205,15 @@ def _verify(parser: Parser) -> None:
     )
     parser.add_argument(
         "--max_epsilon",
-        type=float,
+        type=grey_levels,
         metavar="N",
         help=f"the budget to check (default: from the manifest, else {Settings.max_epsilon:g})",
     )
     parser.add_argument(
         "--output_file",
         metavar="FILE",
-        help="the CSV; JSON goes beside it, and earlier results are kept (default: "
+        help="a .csv, .json, .md, .tex or .html; CSV and JSON go beside it, and earlier results "
+        "are kept (default: "
         "results.csv in the first folder)",
     )
     parser.add_argument("--report", metavar="FILE.html", help="also write an HTML page")
@@ -251,10 +264,19 @@ def _reproduce(parser: Parser) -> None:
         help=f"runs there are carried on (default: {REPRODUCTION_DIR})",
     )
     _add_labels(parser)
-    parser.add_argument("--limit", type=int, metavar="N", help="only the first N images")
+    parser.add_argument(
+        "--limit", type=int, metavar="N", help="only N images, spread over the classes"
+    )
     _add_attack_options(parser)
     _add_weights(parser)
     _add_hardware(parser, attacking=True)
+
+
+def _report(parser: Parser) -> None:
+    parser.add_argument("results", metavar="RESULTS", help="a results.json, or its folder")
+    parser.add_argument(
+        "--output_file", metavar="FILE", help="a .csv, .json, .md, .tex or .html (default: print)"
+    )
 
 
 def _models(parser: Parser) -> None:
@@ -284,6 +306,7 @@ def build_parser() -> Parser:
             _reproduce,
             "run the paper's experiment, or a part of it, and write its report",
         ),
+        ("report", _report, "show saved results again, or write them in another format"),
         ("models", _models, "list the models and what is on disk, or one model's layers"),
         ("fetch", _fetch, "download checkpoints or the NIPS 2017 images"),
     ):

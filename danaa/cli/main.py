@@ -25,6 +25,12 @@ class _Narrator(logging.Handler):
         _say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
+def _way_on(flags: dict[str, Any]) -> str:
+    if any(".py:" in model for model in flags.get("models", [])):
+        return "Finished images are kept, but a function target is scored afresh each time."
+    return "Finished work is kept; the same command carries on."
+
+
 def _run(command: str, flags: dict[str, Any]) -> int:
     from .. import runtime
     from ..attacks.settings import SettingError
@@ -48,10 +54,7 @@ def _run(command: str, flags: dict[str, Any]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        _say(
-            f"error: {place}{error.strerror or error}. Put that right, and the same command "
-            "carries on."
-        )
+        _say(f"error: {place}{error.strerror or error}. Put that right. {_way_on(flags)}")
     except MemoryError:
         _say("error: out of memory; lower --batch_size")
     finally:
@@ -66,9 +69,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _run(flags.pop("command"), flags)
     except KeyboardInterrupt:
-        print(
-            "\nInterrupted. Finished images are kept; the same command carries on.",
-            file=sys.stderr,
-            flush=True,
-        )
+        print(f"\nInterrupted. {_way_on(flags)}", file=sys.stderr, flush=True)
         os._exit(INTERRUPTED)  # a normal exit would wait for the batches under way

@@ -1,12 +1,13 @@
 """Scoring arrays: the API's `verify`."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from .. import runtime
 from ..attacks.settings import checked
+from ..budgets import checked_budget
 from ..checkpoints.store import Preference
 from ..generation.arrays import Adversarial, Range
 from ..generation.sources import (
@@ -14,15 +15,17 @@ from ..generation.sources import (
     listed,
 )
 from ..inputs.arrays import Images, checked_images, checked_labels, checked_names
+from ..inputs.classes import is_imagenet
 from ..inputs.images import resize
 from ..inputs.labels import Labels
 from ..messages import InputError, whole_number
-from ..storage import Record
+from ..records.manifest import Making
+from ..records.versions import plain, typed
 from .choosing import choose_targets, choose_weights
 from .defenses import Defense
-from .image_sets import ImageSet
+from .image_sets import ImageSet, new_run
 from .own_targets import FunctionTarget, TensorFlowTarget
-from .scoring import evaluate
+from .scoring import evaluate, warn_of_caveats
 from .targets import Target
 
 
@@ -35,7 +38,7 @@ def _target(model: Any, input_range: Range | None) -> str | Target:
                 "declare the Keras model's input_range: (0, 255), (0, 1) or (-1, 1), say"
             )
         target = TensorFlowTarget(model.name, model, input_range)
-        target.weights |= keras_weights_record(model)
+        target.weights.fingerprint = keras_weights_record(model).fingerprint
         return target
     if not callable(model):
         raise InputError(
@@ -58,7 +61,7 @@ def verify(
     batch_size: int | None = None,
     checkpoint_dir: str | Path | None = None,
     weights: Preference = "auto",
-) -> dict[str, Record]:
+) -> Any:
     """Score `attack`'s result, or adversarial images beside their clean ones.
 
     `models` holds names as in `--models`, Keras models with their `input_range`, and functions of
@@ -66,35 +69,32 @@ def verify(
     """
     whole_number("batch_size", batch_size, 1, runtime.MAX_BATCH)
     whole_number("label_base", label_base, 0, 1)
-    record: Record = {"title": "the images", "attack": None, "sources": []}
-    names, known = None, None
+    making, names, known = None, None, None
     if isinstance(adversarial, Adversarial):
-        record, names = record | adversarial.record, adversarial.names
+        making, names = typed(adversarial.record, Making), adversarial.names
         if adversarial.labels is not None:
             known = Labels(
                 dict(zip(names, adversarial.labels.tolist(), strict=True)),
                 "the attack's labels",
                 1,
                 counts_from_one=True,
+                is_imagenet=is_imagenet(making.sources[0].classes or 0),
             )
-        max_epsilon = (
-            record["attack"]["options"]["max_epsilon"] if max_epsilon is None else max_epsilon
-        )
         clean = adversarial.clean if clean is None else clean
         adversarial = adversarial.images
     after, before = checked_images(adversarial, "adversarial"), checked_images(clean, "clean")
     if len(after) != len(before):
         raise InputError(f"there are {len(after)} adversarial images and {len(before)} clean ones")
     keys = names or checked_names(None, len(after))
-    position: Mapping[str, int] = {name: index for index, name in enumerate(keys)}
+    position = {name: index for index, name in enumerate(keys)}
+    budget = None if max_epsilon is None else checked_budget(max_epsilon)
+    run = new_run("the images", keys, budget, making)
     images = ImageSet(
-        record["title"],
-        keys,
+        run,
         lambda name: after[position[name]],
         lambda name, size: resize(before[position[name]], size),
         checked_labels(labels, keys) or known,
-        record,
-        None if max_epsilon is None else checked("max_epsilon", max_epsilon),
+        dict(known.values) if known else {},
     )
     chosen = models if isinstance(models, list | tuple) else [models]
     given = None if models is None else [_target(model, input_range) for model in chosen]
@@ -102,15 +102,15 @@ def verify(
         raise InputError(
             "input_range is for Keras 3 models only; a function gets uint8 and scales it itself"
         )
-    store, files = choose_weights(record["sources"], checkpoint_dir, weights)
-    targets, _ = choose_targets(
-        given, store, files, [source["model"] for source in record["sources"]]
-    )
+    store, files = choose_weights(run.sources, checkpoint_dir, weights)
+    targets, _ = choose_targets(given, store, files, [source.model for source in run.sources])
     defenses = [Defense.parse(text, int(checked("seed", seed))) for text in listed(defense)]
-    results = evaluate([images], targets, defenses, label_base=label_base, batch_size=batch_size)
-    (run,) = results["runs"]
+    results = evaluate(
+        [images], targets, defenses, store, label_base=label_base, batch_size=batch_size
+    )
+    warn_of_caveats(results)
     return {
-        " + ".join(filter(None, [score["model"], score["defense"]])): score
-        | {"weights": results["weights"][score["model"]], "perturbation": run["perturbation"]}
-        for score in run["scores"]
+        " + ".join(filter(None, [score.model, score.defense])): plain(score)
+        | {"weights": plain(results.weights[score.model]), "perturbation": plain(run.perturbation)}
+        for score in run.scores
     }

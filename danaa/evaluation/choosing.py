@@ -9,8 +9,8 @@ from ..checkpoints.files import parts_of
 from ..checkpoints.store import Preference, Store
 from ..generation.sources import listed
 from ..messages import InputError
-from ..storage import Record
-from .own_targets import FunctionTarget, TensorFlowTarget, TimmTarget
+from ..records.manifest import Source
+from .own_targets import FileTarget, TensorFlowTarget, TimmTarget
 from .targets import OwnCheckpoint, SlimTarget, Target
 
 Models = str | Sequence[str | Target] | None
@@ -20,7 +20,7 @@ def _own_target(text: str) -> Target | None:
     if text.startswith("timm:"):
         return TimmTarget(text)
     if match := re.fullmatch(r"(.+\.py):(\w+)", text):
-        return FunctionTarget.from_file(text, Path(match[1]).expanduser(), match[2])
+        return FileTarget(text, Path(match[1]).expanduser(), match[2])
     if match := re.fullmatch(r"([\w-]+)=(.+)", text):
         return OwnCheckpoint(text, find_model(match[1]).architecture, Path(match[2]).expanduser())
     match = re.fullmatch(r"(.+)@(-?[0-9]*\.?[0-9]+):(-?[0-9]*\.?[0-9]+)", text)
@@ -39,7 +39,7 @@ def _own_target(text: str) -> Target | None:
 
 
 def choose_weights(
-    sources: Sequence[Record],
+    sources: Sequence[Source],
     checkpoint_dir: str | Path | None,
     weights: Preference,
     attack_dirs: Sequence[str | None] = (),
@@ -48,9 +48,9 @@ def choose_weights(
     if checkpoint_dir or weights != "auto":
         return Store.of(checkpoint_dir, weights), {}
     used = {
-        source["model"]: Path(source["weights"]["path"])
+        source.model: Path(source.weights.path)
         for source in sources
-        if source["weights"]["origin"] == "file"
+        if source.weights.origin == "file"
     }
     folder = next((Path(path) for path in attack_dirs if path and Path(path).is_dir()), None)
     return Store(folder), {name: path for name, path in used.items() if parts_of(path)}
@@ -61,8 +61,7 @@ def choose_targets(
 ) -> tuple[list[Target], list[str]]:
     """Return the targets, and the paper's models that the default choice leaves out.
 
-    `checkpoints` names files for particular models. Call this before TensorFlow starts: PyTorch
-    can crash if it is loaded second.
+    `checkpoints` names files for particular models.
     """
     absent: list[str] = []
     if models is None:

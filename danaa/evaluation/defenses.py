@@ -12,7 +12,7 @@ from scipy import ndimage
 from ..attacks.settings import Option
 from ..inputs.images import resize
 from ..messages import InputError
-from ..storage import Record
+from ..records import results
 
 Random = np.random.Generator
 
@@ -92,11 +92,11 @@ class Defense:
         return "+".join(f"{name}:{value:g}" for name, value in self.stages)
 
     @property
-    def record(self) -> Record:
-        stages = [
+    def record(self) -> results.Defense:
+        stages: list[dict[str, str | int | float]] = [
             {"name": name, KINDS[name].parameter.meaning: value} for name, value in self.stages
         ]
-        return {"name": self.name, "stages": stages, "seed": self.seed}
+        return results.Defense(self.name, stages, self.seed)
 
     def __call__(self, pixels: np.ndarray, image_name: str) -> np.ndarray:
         """A clean image and its adversarial twin get the same draws."""

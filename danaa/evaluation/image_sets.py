@@ -1,39 +1,85 @@
 """Clean and adversarial images, paired by name, and how far apart they are."""
 
-import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from ..inputs.images import DamagedImageError, Size
+from ..attacks.settings import Settings
+from ..inputs.images import DamagedImageError, Size, pixel_digest
 from ..inputs.labels import Labels
-from ..messages import InputError, progress, some, warn
+from ..inputs.preparations import Preparation, best_fit
+from ..inputs.sampling import spread
+from ..messages import InputError, log, progress, some
 from ..parallel import stream
-from ..storage import Record
+from ..records.caveats import TRUNCATION
+from ..records.manifest import Making
+from ..records.results import Perturbation, Run
+from ..records.settings import other_settings
 
 _SSIM_WINDOW = 11
+_PAIRS_FOR_RESIZING = 12
+
+
+class Picture(NamedTuple):
+    """An image that can be told from others without reading it again."""
+
+    name: str
+    size: Size
+    digest: str
+    read: Callable[[], np.ndarray]
+
+
+def new_run(title: str, names: list[str], budget: float | None, making: Making | None) -> Run:
+    run = Run(title, names, Perturbation(budget=budget))
+    if making:
+        run.attack, run.precision, run.image_size = (
+            making.attack,
+            making.precision,
+            making.image_size,
+        )
+        run.sources, run.source_flips = making.sources, making.source_flips
+        run.other_settings = other_settings(run)
+        run.perturbation.budget = run.options["max_epsilon"] if budget is None else budget
+    return run
 
 
 @dataclass
 class ImageSet:
-    """One attack's images, from a folder or from arrays."""
+    """One attack's images, from a folder or from arrays. Scoring fills in its `run`."""
 
-    title: str
-    names: list[str]
-    adversarial: Callable[[str], np.ndarray]
-    clean: Callable[[str, Size], np.ndarray]
+    run: Run
+    read_adversarial: Callable[[str], np.ndarray]
+    read_original: Callable[[str, Size | None], np.ndarray]  # None keeps its own size.
     labels: Labels | None
-    record: Record  # how the images were made, as the results have it
-    budget: float | None = None
-    clean_files: dict[str, Path] = field(default_factory=dict)
+    attacked_labels: dict[str, int] = field(default_factory=dict)
+    original_files: dict[str, Path] = field(default_factory=dict)  # paired or not
+    original_hashes: dict[str, str | None] = field(default_factory=dict)
+    is_own_output: Callable[[str, np.ndarray, np.ndarray], bool] = lambda *_: True
     # Set by `measure`:
-    sizes: dict[str, Size] = field(default_factory=dict)
-    clean_digests: dict[str, Hashable] = field(default_factory=dict)
-    adversarial_digests: dict[str, Hashable] = field(default_factory=dict)
+    preparation: Preparation | None = None
+    clean: dict[str, Picture] = field(default_factory=dict)
+    adversarial: dict[str, Picture] = field(default_factory=dict)
+
+    def read_clean(self, name: str, size: Size) -> np.ndarray:
+        if not self.preparation:
+            return self.read_original(name, size)
+        original = self.read_original(name, None)
+        twin = self.read_adversarial(name) if name in self.adversarial else None
+        return original if original.shape[:2] == size else self.preparation(original, size, twin)
+
+    def clean_picture(self, name: str) -> Picture:
+        """Also of an original that has no adversarial version."""
+        if name in self.clean:
+            return self.clean[name]
+        size = next(iter(self.clean.values())).size
+        pixels = self.read_clean(name, size)
+        return Picture(name, size, pixel_digest(pixels), lambda: pixels)
 
 
 @cache
@@ -48,56 +94,85 @@ def _ssim_program() -> Any:
     return tf.function(ssim, autograph=False).get_concrete_function(image, image)
 
 
-def _digest(pixels: np.ndarray) -> bytes:
-    return hashlib.sha256(np.ascontiguousarray(pixels).data).digest()[:16]
+def _settle_resizing(images: ImageSet) -> None:
+    """Another tool's budget holds against its own resized originals, so find out how it resized."""
+    run, resized = images.run, []
+
+    def read(name: str) -> tuple[np.ndarray, np.ndarray]:
+        return images.read_original(name, None), images.read_adversarial(name)
+
+    for name in spread(run.images, _PAIRS_FOR_RESIZING):
+        with suppress(DamagedImageError):
+            original, adversarial = read(name)
+            resized += [name] * (original.shape != adversarial.shape)
+    if not resized:
+        return
+    images.preparation, largest = best_fit(resized, read)
+    budget = run.perturbation.budget
+    if largest > (Settings.max_epsilon if budget is None else budget) + TRUNCATION:
+        raise InputError(
+            f"the images of {run.title} have another size than their originals, and no usual "
+            f"resizing brings them within the budget (the nearest leaves {largest:g}: "
+            f"{images.preparation}); give the tool's own resized inputs as --ori_path, or its "
+            "--max_epsilon"
+        )
+    run.preparation = str(images.preparation)
+    log.info("%s: the originals are resized as fits best: %s", run.title, run.preparation)
 
 
 def measure(images: ImageSet) -> None:
-    """Read every pair once. Drop the damaged ones, and record the perturbation."""
-    ssim = _ssim_program()
-    damaged: dict[str, str] = {}
+    """Read every pair once. Drop the damaged and replaced ones, and record the perturbation."""
+    run, ssim, damaged = images.run, _ssim_program(), {}
+    if not run.attack:
+        _settle_resizing(images)
 
     def compare(name: str) -> tuple[int, float, float] | None:
         try:
-            adversarial = images.adversarial(name)
-            size = images.sizes[name] = adversarial.shape[0], adversarial.shape[1]
-            clean = images.clean(name, size)
+            adversarial = images.read_adversarial(name)
+            size = adversarial.shape[0], adversarial.shape[1]
+            images.adversarial[name] = Picture(
+                name, size, pixel_digest(adversarial), lambda: images.read_adversarial(name)
+            )
+            clean = images.read_clean(name, size)
         except DamagedImageError as error:
             damaged[name] = str(error)
             return None
-        images.clean_digests[name], images.adversarial_digests[name] = (
-            _digest(clean),
-            _digest(adversarial),
+        if not images.is_own_output(name, adversarial, clean):
+            return None
+        images.clean[name] = Picture(
+            name, size, pixel_digest(clean), lambda: images.read_clean(name, size)
         )
         change = adversarial.astype(np.float32) - clean
         similarity = float(ssim(clean, adversarial)) if min(size) >= _SSIM_WINDOW else np.nan
         return int(np.abs(change).max()), float(np.mean(change**2)), similarity
 
     measured = []
-    with progress("Perturbation", len(images.names), keep=False) as bar:
-        for figures in stream(compare, images.names):
+    with progress("Perturbation", len(run.images), keep=False) as bar:
+        for figures in stream(compare, run.images):
             measured += [figures] if figures else []
             bar.update()
-    images.record["damaged"] = {name: damaged[name] for name in images.names if name in damaged}
-    for reason in images.record["damaged"].values():
-        warn(f"left out: {reason}")
-    images.names = [name for name in images.names if name not in damaged]
-    if not images.names:
-        raise InputError(f"{images.title} holds no readable pair of images")
+    run.damaged = {name: damaged[name] for name in run.images if name in damaged}
+    run.replaced = [name for name in run.images if name not in images.clean and name not in damaged]
+    run.images = [name for name in run.images if name in images.clean]
+    if not run.images and run.replaced:
+        raise InputError(
+            f"{run.title} no longer holds the images that its run made ({some(run.replaced)} were "
+            "replaced); attack again, or score a copy without manifest.json, with --ori_path"
+        )
+    if not run.images:
+        raise InputError(
+            f"{run.title} holds no readable pair of images: {some(damaged.values(), 2)}"
+        )
 
     largest, square_errors, similarities = np.array(measured).T
     changed = square_errors[square_errors > 0]  # an unchanged image has no finite PSNR
-    limit = np.inf if images.budget is None else images.budget
-    over = [name for name, change in zip(images.names, largest, strict=True) if change > limit]
-    if over:
-        warn(
-            f"{images.title} is over the budget of {limit:g}, by up to {largest.max() - limit:g}, "
-            f"in: {some(over)}"
-        )
-    images.record["perturbation"] = {
-        "largest": int(largest.max()),
-        "budget": images.budget,
-        "over_budget": over,
-        "psnr": float(np.mean(10 * np.log10(255**2 / changed))) if len(changed) else None,
-        "ssim": None if np.isnan(similarities).any() else float(similarities.mean()),
-    }
+    by_name = dict(zip(run.images, largest, strict=True))
+    limit = np.inf if run.perturbation.budget is None else run.perturbation.budget
+    run.perturbation = replace(
+        run.perturbation,
+        largest=int(largest.max()),
+        over_budget=[name for name, change in by_name.items() if change > limit],
+        unchanged=[name for name, change in by_name.items() if change == 0],
+        psnr=float(np.mean(10 * np.log10(255**2 / changed))) if len(changed) else None,
+        ssim=None if np.isnan(similarities).any() else float(similarities.mean()),
+    )

@@ -1,38 +1,21 @@
 """Users' own models: functions, timm models, Keras files and SavedModels."""
 
-import importlib.util
-import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from queue import LifoQueue
 from typing import Any
 
 import numpy as np
 
-from ..messages import InputError
+from ..checkpoints.files import sha256_of
+from ..messages import InputError, blamed_on
 from ..runtime import Device
+from ..worker import Worker
+from .guests import FileFunction, TimmModel, as_scores
 from .targets import Classifier, Target
-
-
-@contextmanager
-def blamed_on(name: str) -> Iterator[None]:
-    """Turn a failure in the user's model into one line that says where it arose."""
-    import traceback
-
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        if "out of memory" in str(error) or type(error).__name__ == "ResourceExhaustedError":
-            raise MemoryError from error
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        reason = " ".join(str(error).split())[:300]
-        raise InputError(
-            f"{name} failed at {frame.filename}:{frame.lineno}: {type(error).__name__}: {reason}"
-        ) from error
 
 
 class FunctionTarget(Target):
@@ -40,65 +23,41 @@ class FunctionTarget(Target):
         super().__init__(name)
         self._function = function
 
-    @classmethod
-    def from_file(cls, name: str, path: Path, attribute: str) -> "FunctionTarget":
-        spec = importlib.util.spec_from_file_location(f"danaa_target_{path.stem}", path)
-        if not path.is_file() or not spec or not spec.loader:
-            raise InputError(f"--models {name}: {path} is not a file")
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        sys.path.insert(0, str(path.resolve().parent))  # as if it were run as a script
-        with blamed_on(name):
-            spec.loader.exec_module(module)
-        if not callable(function := getattr(module, attribute, None)):
-            raise InputError(f"--models {name}: {path} has no function {attribute!r}")
-        return cls(name, function)
-
     def load(self, device: Device) -> Classifier:
         def classify(pixels: np.ndarray) -> np.ndarray:
             with blamed_on(self.name):
-                scores = self._function(pixels)
-                is_torch = hasattr(scores, "detach")
-                return np.asarray(scores.detach().float().cpu() if is_torch else scores, np.float64)
+                return as_scores(self._function(pixels))
 
         return classify
+
+
+class FileTarget(Target):
+    """It has no identity: nothing shows what else the function reads."""
+
+    def __init__(self, name: str, path: Path, attribute: str) -> None:
+        super().__init__(name)
+        if not path.is_file():
+            raise InputError(f"--models {name}: {path} is not a file")
+        self._path, self._attribute = path, attribute
+
+    def load(self, device: Device) -> Classifier:
+        return partial(Worker(self.name, FileFunction, self._path, self._attribute).call, "scores")
 
 
 class TimmTarget(Target):
-    """The whole image, with no crop, at the model's own size and normalisation."""
+    is_standard = True
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self._model_name = name.removeprefix("timm:")
-        try:
-            import timm
-        except ImportError as error:
-            raise InputError(f'{name} needs timm: pip install ".[timm]" in the checkout') from error
-        with blamed_on(name):
-            if not self._model_name.startswith("hf-hub:") and not timm.is_model(self._model_name):
-                raise InputError(
-                    f"timm has no model {self._model_name!r}; see timm.list_pretrained()"
-                )
+        if not find_spec("timm"):
+            raise InputError(f'{name} needs timm: pip install ".[timm]" in the checkout')
 
     def load(self, device: Device) -> Classifier:
-        import timm
-        import torch
-
-        place = "cuda" if torch.cuda.is_available() else "cpu"
-        torch.backends.cudnn.allow_tf32 = False
-        with blamed_on(self.name):
-            model = timm.create_model(self._model_name, pretrained=True).eval()
-        model = model.to(place, memory_format=torch.channels_last)
-        config = timm.data.resolve_model_data_config(model)
-        self.size = tuple(config["input_size"][1:])
-        self.weights = self.weights | {key: config[key] for key in ("input_size", "mean", "std")}
-        mean, deviation = (torch.tensor(config[key], device=place) for key in ("mean", "std"))
-
-        def classify(pixels: np.ndarray) -> np.ndarray:
-            with torch.inference_mode(), blamed_on(self.name):
-                images = (torch.from_numpy(pixels).to(place) / 255 - mean) / deviation
-                return np.asarray(model(images.permute(0, 3, 1, 2)).cpu())
-
-        return classify
+        worker = Worker(self.name, TimmModel, self.name.removeprefix("timm:"))
+        self.weights = worker.call("weights")
+        _, height, width = self.weights.input_size or []
+        self.size, self.identity = (height, width), repr(self.weights)
+        return partial(worker.call, "scores")
 
 
 class TensorFlowTarget(Target):
@@ -111,7 +70,12 @@ class TensorFlowTarget(Target):
         if not -np.inf < input_range[0] < input_range[1] < np.inf:
             raise InputError(f"{name}: the input range must run from low to high")
         self._model, self._range = model, input_range
-        self.weights["input_range"] = list(input_range)
+        self.weights.input_range = list(input_range)
+        if isinstance(model, Path):
+            files = sorted(model.rglob("*")) if model.is_dir() else [model]
+            self.identity = repr(
+                [input_range, *(sha256_of(file) for file in files if file.is_file())]
+            )
 
     def _open(self) -> tuple[Callable[[Any], Any], Any]:
         """Return the model as a function, and the description of its input."""

@@ -1,22 +1,37 @@
 """One target's predictions, each made once."""
 
+import gc
 import hashlib
-import json
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from .. import __version__
 from ..inputs.classes import top_labels
-from ..inputs.images import Size, resize
+from ..inputs.images import Size, pixel_digest, resize
 from ..messages import InputError, progress
-from ..nets.architectures import IMAGE_SIZE
 from ..parallel import chunks, stream
+from ..probes import probe_images
 from ..runtime import Device, Lanes
-from ..storage import write_whole
+from ..storage import Journal
 from .defenses import Defense
-from .image_sets import ImageSet
+from .image_sets import Picture
 from .targets import Classifier, Target
+
+_TRIED = 4  # So many of the user's images, and as many photos, go into a trial.
+_ROUNDING = 0.02  # Scores that differ by this share of their spread are the same answer.
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
+
+
+def _picture(pixels: np.ndarray) -> Picture:
+    return Picture("", (pixels.shape[0], pixels.shape[1]), pixel_digest(pixels), lambda: pixels)
 
 
 class Predictor:
@@ -25,97 +40,113 @@ class Predictor:
     def __init__(
         self, target: Target, device: Device, batch_size: int, kept_in: Path | None = None
     ) -> None:
-        self._target, self._device, self._batch_size = target, device, batch_size
-        self._kept_in = kept_in if target.weights["fingerprint"] else None
+        self.target, self._device, self._batch_size = target, device, batch_size
+        self._kept_in = kept_in
         self._lanes = Lanes(device.lanes if target.is_graph else 1, batch_size)
         self._classify: Classifier | None = None
-        self._known_clean: dict[tuple[Defense, str, Hashable], int] = {}
-        self._classes: int | None = None
+        self._probed: dict[Size, np.ndarray] = {}
 
-    def classes(self, images: ImageSet) -> int:
-        if self._classes is None:
-            self.clean(images, images.names[:1], Defense())
-        assert self._classes is not None
-        return self._classes
+    def unload(self) -> None:
+        if self._classify:
+            self._classify = None
+            gc.collect()  # traced graphs hold cycles, and with them the weights
 
-    def _scores(self, classify: Classifier, pixels: np.ndarray) -> np.ndarray:
-        count = len(pixels)
-        if self._target.is_graph:
+    def _checked_scores(self, classify: Classifier, pixels: np.ndarray) -> np.ndarray:
+        target, count = self.target, len(pixels)
+        if target.is_graph:
             pixels = np.pad(pixels, [(0, self._batch_size - count), (0, 0), (0, 0), (0, 0)])
         with self._lanes.computing():
             scores = classify(pixels)
         if scores.ndim != 2 or len(scores) != len(pixels) or scores.shape[1] < 2:
             raise InputError(
-                f"{self._target.name} gave scores shaped {scores.shape} for {len(pixels)} images; "
+                f"{target.name} gave scores shaped {scores.shape} for {len(pixels)} images; "
                 "it must give [images, classes]"
             )
-        if np.isnan(scores[:count]).any():
-            raise InputError(f"{self._target.name} gave NaN scores")
-        self._classes = scores.shape[1]
+        if not np.isfinite(scores[:count]).all():
+            raise InputError(
+                f"{target.name} gave NaN or infinite scores; check its input range and precision, "
+                "and mask classes with a large finite number"
+            )
+        target.classes = target.classes or scores.shape[1]
+        if target.classes != scores.shape[1]:
+            raise InputError(f"{target.name} gave {target.classes} scores, then {scores.shape[1]}")
         return scores[:count]
 
-    def _compute(
-        self,
-        images: ImageSet,
-        names: Sequence[str],
-        read: Callable[[str], np.ndarray],
-        defense: Defense,
-    ) -> list[int]:
-        classify = self._classify = self._classify or self._target.load(self._device)
-        saved = {images.sizes[name] for name in images.names}
-        size: Size = self._target.size or (
-            saved.pop() if len(saved) == 1 else (IMAGE_SIZE, IMAGE_SIZE)
-        )
+    def _batches(
+        self, pictures: Sequence[Picture], defense: Defense
+    ) -> Iterator[tuple[Sequence[int], np.ndarray]]:
+        """Yield places in `pictures`, with their scores. A batch holds images of one size."""
+        classify = self._classify = self._classify or self.target.load(self._device)
+        by_size = defaultdict(list)
+        for place, picture in enumerate(pictures):
+            by_size[self.target.size or picture.size].append(place)
 
-        def one_batch(batch: Sequence[str]) -> np.ndarray:
-            pixels = np.stack([resize(defense(read(name), name), size) for name in batch])
-            return top_labels(self._scores(classify, pixels))
+        def one_batch(places: Sequence[int]) -> tuple[Sequence[int], np.ndarray]:
+            pixels = [
+                resize(defense(each.read(), each.name), self.target.size or each.size)
+                for each in map(pictures.__getitem__, places)
+            ]
+            return places, self._checked_scores(classify, np.stack(pixels))
 
-        labels: list[int] = []
-        with progress(
-            f"{self._target.title} {defense.name}".strip(), len(names), keep=False
-        ) as bar:
-            for found in stream(one_batch, chunks(names, self._batch_size), self._device.workers):
-                labels += found.tolist()
-                bar.update(len(found))
-        return labels
+        batches = (batch for each in by_size.values() for batch in chunks(each, self._batch_size))
+        return stream(one_batch, batches, self._device.workers)
 
-    def _recall_or_compute(
-        self,
-        images: ImageSet,
-        names: Sequence[str],
-        digests: Mapping[str, Hashable],
-        read: Callable[[str], np.ndarray],
-        defense: Defense,
-    ) -> list[int]:
-        if not self._kept_in:
-            return self._compute(images, names, read, defense)
-        content = (
-            self._target.weights["fingerprint"],
-            defense.record,
-            [(name, digests[name]) for name in names],
-        )
-        path = self._kept_in / f"{hashlib.sha256(ascii(content).encode()).hexdigest()}.json"
-        if not path.exists():
-            labels = self._compute(images, names, read, defense)
-            write_whole(path, json.dumps([self._classes, labels]).encode())
-        self._classes, labels = json.loads(path.read_bytes())
-        return list(labels)
+    def scores(self, pictures: Sequence[Picture]) -> np.ndarray:
+        rows = {
+            place: row
+            for places, scores in self._batches(pictures, Defense())
+            for place, row in zip(places, scores, strict=True)
+        }
+        return np.stack([rows[place] for place in range(len(pictures))])
 
-    def clean(self, images: ImageSet, names: Sequence[str], defense: Defense) -> dict[str, int]:
-        keys = {name: (defense, name, images.clean_digests[name]) for name in names}
-        if new := [name for name, key in keys.items() if key not in self._known_clean]:
-            found = self._recall_or_compute(
-                images,
-                new,
-                images.clean_digests,
-                lambda name: images.clean(name, images.sizes[name]),
-                defense,
+    def probe(self, size: Size) -> np.ndarray:
+        if size not in self._probed:
+            self._probed[size] = self.scores([*map(_picture, probe_images(size))])
+        return self._probed[size]
+
+    def try_out(self, images: Sequence[np.ndarray]) -> None:
+        """Learn the target's classes and whether it repeats itself, or refuse it."""
+        target = self.target
+        if target.is_repeatable is not None:
+            return
+        photos = probe_images((images[0].shape[0], images[0].shape[1]))
+        pictures = [*map(_picture, [*images[:_TRIED], *photos[:_TRIED]])]
+        first = self.scores(pictures)
+        if not np.ptp(first, axis=0).any() or not np.ptp(first, axis=1).any():
+            raise InputError(
+                f"{target.name} gives constant scores, whatever the image; check its weights and "
+                "its input range"
             )
-            self._known_clean.update(zip((keys[name] for name in new), found, strict=True))
-        return {name: self._known_clean[key] for name, key in keys.items()}
+        # Other companions in the batch also show batch norm that was left in training mode.
+        order = np.arange(len(pictures)) // 2
+        again = self.scores([pictures[place] for place in order])
+        gaps = np.abs(again - first[order]).max(axis=1)
+        target.is_repeatable = bool((gaps <= _ROUNDING * np.ptp(first[order], axis=1)).all())
 
-    def adversarial(self, images: ImageSet, defense: Defense) -> list[int]:
-        return self._recall_or_compute(
-            images, images.names, images.adversarial_digests, images.adversarial, defense
-        )
+    @cached_property
+    def _journal(self) -> Journal[int] | None:
+        if not (self._kept_in and (identity := self.target.identity)):
+            return None
+        return Journal(self._kept_in / f"{_digest(identity, __version__)}.jsonl")
+
+    @cached_property
+    def _known(self) -> dict[str, int]:
+        return self._journal.read() if self._journal else {}
+
+    def predict(self, pictures: Sequence[Picture], defense: Defense, trial: int = 0) -> list[int]:
+        """Another `trial` asks again."""
+        keys = [_digest(each.name, each.digest, defense, trial) for each in pictures]
+        if new := {
+            key: each for key, each in zip(keys, pictures, strict=True) if key not in self._known
+        }:
+            new_keys, title = list(new), f"{self.target.title} {defense.name}".strip()
+            with progress(title, len(new), keep=False) as bar:
+                for places, scores in self._batches(list(new.values()), defense):
+                    labels = zip(places, top_labels(scores).tolist(), strict=True)
+                    found = {new_keys[place]: label for place, label in labels}
+                    self._known.update(found)
+                    if self._journal:
+                        with suppress(OSError):  # A full disk must not cost the table too.
+                            self._journal.add(found)
+                    bar.update(len(found))
+        return [self._known[key] for key in keys]

@@ -1,6 +1,7 @@
-"""Figures from elsewhere, and the two tables of them that are shipped."""
+"""Figures to compare with, and the two tables of them that are shipped."""
 
 import csv
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,10 @@ _RERUN = (
     "a public rerun of NAA's code "
     "(github.com/FU39/FIA-NAA-tensorflow2, f29e881; one run, flags not logged)"
 )
-_INDEPENDENT = "an independent PyTorch implementation on the hub weights (one seed)"
+_OWN = (
+    "danaa's own rates, for checking an installation (hub weights, bfloat16, mean of three seeds)"
+)
+_OWN_IMAGES = 200
 
 # DANAA minus NAA on the five adversarially trained targets, from the paper's text: mean, maximum.
 PAPER_CLAIMS = {"DANAA": (7.1, 9.0), "DANAA-PD": (7.3, 9.8)}
@@ -43,16 +47,7 @@ def shipped() -> Iterator[Reference]:
             float(row["flip_rate"]),
             _RERUN,
         )
-    for row in rows("expected_rates.csv"):
-        target = row["target"].replace("timm/", "timm:")
-        for column, images in (("first_100", 100), ("first_200", 200), ("all_1000", IMAGES)):
-            if row["source"] and row[column]:
-                yield Reference(
-                    row["source"],
-                    row["attack"],
-                    target,
-                    "success_rate",
-                    float(row[column]),
-                    _INDEPENDENT,
-                    images,
-                )
+    for row in rows("own_rates.csv"):
+        mean = statistics.mean(float(row[f"seed_{seed}"]) for seed in range(3))
+        cell = row["source"], row["attack"], row["target"]
+        yield Reference(*cell, "success_rate", mean, _OWN, _OWN_IMAGES)

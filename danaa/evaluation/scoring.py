@@ -1,147 +1,200 @@
 """Scoring sets of images on targets, one model in memory at a time."""
 
-import gc
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from .. import runtime
 from ..checkpoints.catalogue import MODELS
+from ..checkpoints.store import Store
 from ..generation.sources import refuse_copies
-from ..inputs.classes import highest_label
+from ..inputs.classes import highest_label, is_imagenet
+from ..inputs.images import DamagedImageError
 from ..inputs.labels import Labels, settle
+from ..inputs.sampling import spread
 from ..messages import InputError, log, warn
-from ..storage import Record, now, versions
+from ..records.caveats import assess, merged
+from ..records.manifest import Flips, Source
+from ..records.results import Caveat, Results, Score
+from ..storage import now, versions
 from .defenses import Defense
 from .image_sets import ImageSet, measure
 from .predictor import Predictor
-from .rates import rates
+from .rates import share
 from .targets import Target
-from .verdicts import verdicts, warn_of_suspect_scores
+from .verdicts import add_verdicts
+from .white_box import WhiteBoxes
 
-FORMAT, VERSION = "danaa-results", 1
 _FEW_IMAGES = 200  # with more, the labels are checked on a sample before the long work
+_STATED_NOT_SUSPECT = ("no_labels", "originals_resized", "unknown_source")
 
 
-def _is_white_box(target: Target, sources: Sequence[Record]) -> bool:
-    for source in sources:
-        ours, theirs = target.weights, source["weights"]
-        if ours["fingerprint"] and ours["fingerprint"] == theirs["fingerprint"]:
-            return True
-        if target.name == source["model"]:
-            warn(
-                f"{target.name} has other weights than the images were made with "
-                f"({theirs['path']}), so it is not marked white-box"
-            )
-    return False
-
-
-def check_targets(targets: Sequence[Target], sources: Sequence[Record] = ()) -> None:
+def check_targets(targets: Sequence[Target], sources: Sequence[Source] = ()) -> None:
     """Fetch and validate every target's weights before any long work."""
     for target in targets:
         target.check()
-    named = {
-        target.name: target.weights["fingerprint"] for target in targets if target.name in MODELS
-    }
+    named = {target.name: target.weights.fingerprint for target in targets if target.name in MODELS}
     refuse_copies(named)
     for source in sources:
-        refuse_copies(named | {source["model"]: source["weights"]["fingerprint"]})
+        refuse_copies(named | {source.model: source.weights.fingerprint})
 
 
-def _settle_labels(sets: Sequence[ImageSet], predictor: Predictor, label_base: int | None) -> None:
-    settled: list[tuple[Labels, Labels]] = []  # sets with equal labels share the outcome
-    for images, labels in [(images, images.labels) for images in sets if images.labels]:
-        outcome = next((after for before, after in settled if before == labels), None)
-        if outcome is None:
-            predict = partial(predictor.clean, images, defense=Defense())
-            if len(images.names) <= _FEW_IMAGES:
-                predict(images.names)  # needed anyway, and whole batches waste nothing
-            outcome = settle(labels, label_base, predict, predictor.classes(images), images.names)
-            settled.append((labels, outcome))
-        images.labels = outcome
+def check_classes(targets: Sequence[Target], are_imagenets: bool) -> None:
+    """One set of labels cannot fit both ImageNet's classes and others."""
+    are_imagenets = are_imagenets or any(is_imagenet(target.classes) for target in targets)
+    for target in targets:
+        if are_imagenets and not is_imagenet(target.classes):
+            raise InputError(
+                f"{target.name} has {target.classes:,} classes, but the labels are for ImageNet's "
+                "1000; score it apart, with its own --labels"
+            )
 
 
-def _score(images: ImageSet, target: Target, predictor: Predictor, defense: Defense) -> Record:
-    clean = list(predictor.clean(images, images.names, defense).values())
-    labels = (
-        np.array([images.labels.values[name] for name in images.names]) if images.labels else None
-    )
-    classes = predictor.classes(images)
-    if labels is not None and labels.max() > highest_label(classes):
+def _clean_predictions(images: ImageSet, judge: Predictor, names: Sequence[str]) -> dict[str, int]:
+    pictures = []
+    for name in names:
+        with suppress(DamagedImageError):
+            pictures.append(images.clean_picture(name))
+    labels = judge.predict(pictures, Defense())
+    return {picture.name: label for picture, label in zip(pictures, labels, strict=True)}
+
+
+def _record_labels(images: ImageSet, labels: Labels, predicted: Mapping[str, int]) -> None:
+    labels.refuse_shift(predicted, [labels.base or 0])
+    run, attacked = images.run, images.attacked_labels
+    run.labels = [labels.values[name] for name in run.images]
+    run.label_origin, run.label_base, run.label_doubt = labels.origin, labels.base, labels.doubt
+    run.classes_in_input = len(set(labels.values.values()))
+    run.changed_labels = [
+        name
+        for name in run.images
+        if attacked.get(name, labels.values[name]) != labels.values[name]
+    ]
+
+
+def _settle_labels(sets: Sequence[ImageSet], judge: Predictor, label_base: int | None) -> None:
+    settled: list[tuple[object, Labels | None]] = []  # equal sets share the outcome
+    for images in sets:
+        names, predict = images.run.images, partial(_clean_predictions, images, judge)
+        if labels := images.labels:
+            if len(names) <= _FEW_IMAGES:
+                predict(names)  # needed anyway, and whole batches waste nothing
+            key = labels, names, images.run.ori_path
+            if all(key != earlier for earlier, _ in settled):
+                classes, others = judge.target.classes, list(images.original_files)
+                settled.append((key, settle(labels, label_base, predict, classes, names, others)))
+            images.labels = next(outcome for earlier, outcome in settled if earlier == key)
+        if images.labels:
+            _record_labels(images, images.labels, predict(names))
+
+
+def _score(
+    images: ImageSet, predictor: Predictor, defense: Defense, white_box: bool | None
+) -> Score:
+    run, target = images.run, predictor.target
+    if run.labels and max(run.labels) > highest_label(target.classes):
         raise InputError(
-            f"{target.name} has {classes} classes, too few for these labels; "
+            f"{target.name} has {target.classes} classes, too few for these labels; "
             "pass its own with --labels"
         )
-    adversarial = predictor.adversarial(images, defense)
-    return {
-        "model": target.name,
-        "title": target.title,
-        "defense": defense.name,
-        "white_box": _is_white_box(target, images.record["sources"]),
-        "classes": classes,
-        **rates(np.array(clean), np.array(adversarial), labels),
-        "clean_predictions": clean,
-        "adversarial_predictions": adversarial,
-    }
+    before, after = (
+        [each[name] for name in run.images] for each in (images.clean, images.adversarial)
+    )
+    clean, adversarial = (np.array(predictor.predict(each, defense)) for each in (before, after))
+    flip_rate = share(clean != adversarial)
+    assert flip_rate
+    score = Score(
+        target.name,
+        target.title,
+        defense.name,
+        bool(white_box),
+        target.classes,
+        clean_accuracy=None,
+        success_rate=None,
+        flip_rate=flip_rate,
+        success_on_correct=None,
+        clean_predictions=clean.tolist(),
+        adversarial_predictions=adversarial.tolist(),
+    )
+    if run.labels:
+        correct, fooled = clean == run.labels, adversarial != run.labels
+        score.clean_accuracy, score.success_rate = share(correct), share(fooled)
+        score.success_on_correct = share(fooled[correct])
+    if not target.is_repeatable:
+        order = [*range(0, len(before), 2), *range(1, len(before), 2)]
+        again = predictor.predict([before[place] for place in order], defense, trial=1)
+        score.self_disagreement = Flips(int(np.sum(again != clean[order])), len(order))
+    if white_box is None:
+        text = f"the source's weights are gone, so {target.title} may be white-box unmarked"
+        score.caveats.append(Caveat("unknown_source", text))
+    return score
 
 
 def evaluate(
     sets: Sequence[ImageSet],
     targets: Sequence[Target],
-    defenses: Sequence[Defense] = (),
+    defenses: Sequence[Defense],
+    store: Store,
     *,
     label_base: int | None = None,
     batch_size: int | None = None,
     kept_in: Path | None = None,
-) -> Record:
-    """Return the results, in the format of docs/formats.md."""
-    most = max(len(images.names) for images in sets)
+) -> Results:
+    runs = [images.run for images in sets]
+    most = max(len(run.images) for run in runs)
     device = runtime.start(most, batch_size)
-    check_targets(targets, [source for images in sets for source in images.record["sources"]])
+    check_targets(targets, [source for run in runs for source in run.sources])
     for images in sets:
         measure(images)
-    for target in targets[1:]:  # the first shows its faults at once
-        target.try_out(device, sets[0].sizes[sets[0].names[0]])
     batch_size = min(device.batch_size(batch_size, most), most)
-    scores: list[list[Record]] = [[] for _ in sets]
+    predictor_of = partial(Predictor, device=device, batch_size=batch_size, kept_in=kept_in)
+    white_boxes = WhiteBoxes(store, predictor_of)
+    # The labels are settled by the first, so a model whose class order is known goes first.
+    predictors = [predictor_of(each) for each in sorted(targets, key=lambda t: not t.is_standard)]
+    samples = [sets[0].clean[name].read() for name in spread(runs[0].images, 4)]
     with runtime.exact_float32():
-        for target in targets:
+        for predictor in predictors[::-1]:
+            predictor.try_out(samples)
+            if predictor is not predictors[0]:
+                predictor.unload()
+        if given := [each.labels for each in sets if each.labels and not each.labels.is_tentative]:
+            check_classes(targets, any(labels.is_imagenet for labels in given))
+        for predictor in predictors:
+            target = predictor.target
             log.info(
                 "Scoring on %s; weights: %s %s",
                 target.name,
-                target.weights["origin"],
-                target.weights["path"],
+                target.weights.origin,
+                target.weights.path,
             )
-            predictor = Predictor(target, device, batch_size, kept_in)
-            if target is targets[0]:
+            if predictor is predictors[0]:
                 _settle_labels(sets, predictor, label_base)
             for defense in dict.fromkeys([Defense(), *defenses]):
-                for images, found in zip(sets, scores, strict=True):
-                    found.append(_score(images, target, predictor, defense))
-            del predictor
-            gc.collect()  # traced graphs hold cycles, and with them the weights
-    runs = [
-        images.record
-        | {
-            "label_origin": images.labels and images.labels.origin,
-            "label_base": images.labels and images.labels.base,
-            "images": images.names,
-            "labels": images.labels and [images.labels.values[name] for name in images.names],
-            "scores": found,
-        }
-        for images, found in zip(sets, scores, strict=True)
-    ]
-    warn_of_suspect_scores(runs)
-    return {
-        "format": FORMAT,
-        "version": VERSION,
-        "created": now(),
-        "device": device.name,
-        "versions": versions(),
-        "weights": {target.name: target.weights for target in targets},
-        "defenses": [defense.record for defense in defenses],
-        "runs": runs,
-        "verdicts": verdicts(runs, [images.clean_digests for images in sets]),
-    }
+                for images in sets:
+                    white_box = white_boxes.holds(predictor, images.run)
+                    images.run.scores.append(_score(images, predictor, defense, white_box))
+            predictor.unload()
+    order = [target.name for target in targets]
+    for run in runs:
+        run.scores.sort(key=lambda score: order.index(score.model))
+        run.sources = [replace(source, probe=None) for source in run.sources]
+        assess(run)
+    weights = {target.name: target.weights for target in targets}
+    results = Results(
+        now(), device.name, versions(), weights, [each.record for each in defenses], runs
+    )
+    add_verdicts(results, sets)
+    return results
+
+
+def warn_of_caveats(results: Results, only_void: bool = False) -> None:
+    for run in results.runs:
+        for reason in run.damaged.values():
+            warn(f"left out: {reason}")
+        for caveat in merged(run.scores):
+            if caveat.void or not (only_void or caveat.kind in _STATED_NOT_SUSPECT):
+                warn(f"{run.title}: {caveat}")

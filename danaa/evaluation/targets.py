@@ -13,8 +13,8 @@ from ..checkpoints.store import Location, Store
 from ..generation.sources import weights_record
 from ..inputs.images import Size
 from ..nets.architectures import ARCHITECTURES, CLASSES, IMAGE_SIZE
+from ..records.manifest import Weights
 from ..runtime import Device
-from ..storage import Record
 
 if TYPE_CHECKING:
     from ..nets.blueprint import Blueprint
@@ -27,18 +27,17 @@ class Target(ABC):
 
     size: Size | None = None  # None takes images as they were saved
     is_graph = False  # a graph wants one batch shape, and may be called from several threads
+    is_standard = False  # Its classes are known to be ImageNet's, in the usual order.
+    identity: str | None = None  # Targets with equal ones give equal predictions.
+    classes = 0  # This and the next are known after a trial.
+    is_repeatable: bool | None = None
 
     def __init__(self, name: str, title: str | None = None) -> None:
         self.name, self.title = name, title or name
-        self.weights: Record = {"origin": "user", "path": name, "fingerprint": None}
+        self.weights = Weights("user", name, None)
 
     def check(self) -> None:  # noqa: B027  (most targets check themselves on creation)
         """Runs after TensorFlow has started."""
-
-    def try_out(self, device: Device, size: Size) -> None:
-        """Classify one blank image, so that a model that cannot run fails before the long work."""
-        classify = self.load(device)
-        classify(np.zeros((1, *(self.size or size), 3), np.uint8))
 
     @abstractmethod
     def load(self, device: Device) -> Classifier: ...
@@ -48,7 +47,9 @@ class SlimTarget(Target):
     """A catalogue model."""
 
     size = (IMAGE_SIZE, IMAGE_SIZE)
-    is_graph = True
+    is_graph = is_standard = True
+    classes = CLASSES
+    is_repeatable: bool | None = True
 
     def __init__(self, model: Model, store: Store, checkpoint: Path | None = None) -> None:
         super().__init__(model.name, model.title)
@@ -70,12 +71,11 @@ class SlimTarget(Target):
     def check(self) -> None:
         from ..checkpoints.reading import fingerprint
 
-        if not self.weights["fingerprint"]:
+        if not self.weights.fingerprint:
             _, weights, location = self._read()
             self.weights = weights_record(location, fingerprint(weights))
-
-    def try_out(self, device: Device, size: Size) -> None:
-        """`check` has shown that it will run."""
+            # The fingerprint leaves out the background class, which only a hub port never predicts.
+            self.identity = repr([self.model.architecture, self.weights])
 
     def load(self, device: Device) -> Classifier:
         from ..attacks.graphs import Program
@@ -89,6 +89,8 @@ class SlimTarget(Target):
 
 class OwnCheckpoint(SlimTarget):
     """`ARCHITECTURE=PATH`: any scope, and any number of classes."""
+
+    is_standard, classes, is_repeatable = False, 0, None
 
     def __init__(self, name: str, architecture: str, path: Path) -> None:
         super().__init__(MODELS[architecture], Store(), path)

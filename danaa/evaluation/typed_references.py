@@ -5,7 +5,7 @@ from pathlib import Path
 from ..attacks.recipes import make_recipe
 from ..attacks.settings import SettingError
 from ..checkpoints.catalogue import model_called
-from ..inputs.tables import Row, heading, parse_number, read_rows
+from ..inputs.tables import Row, heading, parse_number, read_table
 from ..messages import InputError, some, warn
 from .references import Reference
 
@@ -81,7 +81,7 @@ def _wide_rate(titles: list[Row]) -> str:
 
 def typed(path: Path) -> list[Reference]:
     """Read a wide table, as papers print it, or a long one with a column named for its rate."""
-    rows = read_rows(path)
+    rows = read_table(path).rows
     start, columns = _header(path, rows)
     header, is_long = rows[start], "target" in columns
     rates = {

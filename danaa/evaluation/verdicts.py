@@ -1,94 +1,72 @@
-"""What several attacks say together about a target, and when not to believe a score."""
+"""What several attacks say together about a target."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..messages import some, warn
-from ..storage import Record
+from ..messages import some
+from ..records.caveats import merged
+from ..records.results import Caveat, CurvePoint, Results, Run, Score, Verdict
+from .image_sets import ImageSet
 from .rates import share
 
-_NEAR_ZERO_ACCURACY = 10  # percent
-_FAILED_ATTACK = 50  # percent of flips on the attack's own source
 
-
-def row_title(score: Record) -> str:
-    return str(score["title"]) + (f" + {score['defense']}" if score["defense"] else "")
-
-
-def _epsilon(run: Record) -> float:
+def _epsilon(run: Run) -> float:
     """A run counts at its own budget, or at its real size if that is larger or all we know."""
-    budget = run["attack"]["options"]["max_epsilon"] if run["attack"] else 0
-    return float(max(run["perturbation"]["largest"], budget))
+    return float(max(run.perturbation.largest, run.options.get("max_epsilon", 0)))
 
 
-def verdicts(
-    runs: Sequence[Record], clean_digests: Sequence[Mapping[str, Hashable]]
-) -> list[Record]:
+def _have_one_original(sets: Sequence[ImageSet], name: str) -> bool:
+    """The same file, at whatever size each attack took it, or else the same pixels."""
+    if not all(name in images.clean for images in sets):
+        return False
+    files = {images.original_hashes.get(name) for images in sets}
+    pixels = {images.clean[name].digest for images in sets}
+    return len(pixels) == 1 or (len(files) == 1 and None not in files)
+
+
+def _verdict(scores: Sequence[tuple[Run, Score]], names: Sequence[str]) -> Verdict:
+    def correct(run: Run, predictions: list[int]) -> np.ndarray:
+        outcomes = dict(zip(run.images, np.equal(predictions, run.labels or []), strict=True))
+        return np.array([outcomes[name] for name in names])
+
+    def point(epsilon: float, attacks: int) -> CurvePoint:
+        accuracy = share(holds)
+        assert accuracy
+        return CurvePoint(epsilon, attacks, accuracy)
+
+    valid = [(run, score) for run, score in scores if not score.void]
+    holds = np.all(
+        [correct(run, score.clean_predictions) for run, score in valid or scores], axis=0
+    )
+    curve = {0.0: point(0.0, 0)}
+    for count, (run, score) in enumerate(sorted(valid, key=lambda pair: _epsilon(pair[0])), 1):
+        holds = holds & correct(run, score.adversarial_predictions)
+        curve[_epsilon(run)] = point(_epsilon(run), count)
+    caveats = merged(score for _, score in valid or scores)
+    if valid and (void := [run.title for run, score in scores if score.void]):
+        caveats.append(Caveat("left_out", f"left out, as void: {some(void)}"))
+    first = scores[0][1]
+    return Verdict(first.model, first.title, first.defense, list(curve.values()), caveats)
+
+
+def add_verdicts(results: Results, sets: Sequence[ImageSet]) -> None:
     """For each target and epsilon, the accuracy under the worst attack for each image.
 
     An image holds if it is predicted correctly when clean and under every run within the epsilon.
-    Only images that all the runs share, with the same clean pixels, are counted.
+    Only images that all the runs made from the same original are counted.
     """
-    shared = set.intersection(
-        *(
-            {(name, digests[name]) for name in run["images"]}
-            for run, digests in zip(runs, clean_digests, strict=True)
-        )
-    )
-    names = sorted(name for name, _ in shared)
-    if not names or not all(run["labels"] for run in runs):
-        if len(runs) > 1:
-            warn("no verdict over the folders: they need labels, and clean images in common")
-        return []
-    places = []
-    for run in runs:
-        position = {name: index for index, name in enumerate(run["images"])}
-        places.append([position[name] for name in names])
-    labels = np.array([np.take(run["labels"], at) for run, at in zip(runs, places, strict=True)])
-    if disputed := [names[index] for index in np.flatnonzero(np.ptp(labels, axis=0))]:
-        warn(
-            f"no verdict over the folders: their labels differ for {some(disputed)}; give --labels"
-        )
-        return []
-
-    def correct(run: int, row: int, predictions: str) -> np.ndarray:
-        return np.asarray(
-            np.equal(runs[run]["scores"][row][predictions], runs[run]["labels"])[places[run]]
-        )
-
-    found = []
-    by_epsilon = sorted(range(len(runs)), key=lambda index: _epsilon(runs[index]))
-    for row, score in enumerate(runs[0]["scores"]):
-        holds = correct(0, row, "clean_predictions")
-        curve = {0.0: {"epsilon": 0.0, "attacks": 0, "accuracy": share(holds)}}
-        for count, index in enumerate(by_epsilon, 1):
-            holds = holds & correct(index, row, "adversarial_predictions")
-            epsilon = _epsilon(runs[index])
-            curve[epsilon] = {"epsilon": epsilon, "attacks": count, "accuracy": share(holds)}
-        found.append(
-            {key: score[key] for key in ("model", "title", "defense")}
-            | {"curve": list(curve.values())}
-        )
-    return found
-
-
-def warn_of_suspect_scores(runs: Sequence[Record]) -> None:
-    messages = []
-    for run in runs:
-        for score in run["scores"]:
-            accuracy, flips = score["clean_accuracy"], score["flip_rate"]["percent"]
-            if accuracy and accuracy["percent"] < _NEAR_ZERO_ACCURACY:
-                messages.append(
-                    f"{row_title(score)} has a clean accuracy of {accuracy['percent']:.1f}%, so "
-                    "its rates mean "
-                    "little; check its input range, its class order and the labels"
-                )
-            if score["white_box"] and not score["defense"] and flips < _FAILED_ATTACK:
-                messages.append(
-                    f"{run['title']} changes only {flips:.1f}% of the predictions of its own "
-                    "source, "
-                    f"{score['title']}; a target that withstands it has shown little"
-                )
-    for message in dict.fromkeys(messages):
-        warn(message)
+    runs = results.runs
+    names = [name for name in runs[0].images if _have_one_original(sets, name)]
+    labels = [images.labels.values for images in sets if images.labels]
+    if len(labels) < len(sets):
+        results.no_verdict = "it needs labels for every folder"
+    elif not names:
+        results.no_verdict = "no original, by its name and content, is in every folder"
+    elif disputed := [name for name in names if len({each[name] for each in labels}) > 1]:
+        results.no_verdict = f"their labels differ for {some(disputed)}; give --labels"
+    else:
+        results.verdicts = [
+            _verdict(list(zip(runs, scores, strict=True)), names)
+            for scores in zip(*(run.scores for run in runs), strict=True)
+        ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,12 +14,13 @@ from ..checkpoints.files import parts_of
 from ..checkpoints.store import Preference, Store
 from ..defaults import ATTACK, SOURCE
 from ..inputs.arrays import Images, checked_images, checked_labels, checked_names
-from ..inputs.images import list_images, read_image, resize
+from ..inputs.images import resize
 from ..inputs.labels import Labels
 from ..messages import InputError, whole_number
 from ..nets.architectures import IMAGE_SIZE
 from ..parallel import stream
-from ..storage import Record
+from ..records.manifest import Making, Source
+from ..records.versions import plain
 from .folders import recipe_with_notices
 from .manifest import attack_record
 from .sources import (
@@ -47,7 +48,7 @@ class Adversarial:
     names: list[str]
     labels: np.ndarray | None  # counting from 1; None if predictions stood in
     stalled: list[str]  # had no gradient
-    record: Record  # attack, precision, sources and their weights
+    record: Any  # how they were made, under the manifest's keys
 
 
 @dataclass(frozen=True)
@@ -59,14 +60,6 @@ class Attribution:
     def maps(self) -> np.ndarray:
         """Summed over channels."""
         return np.asarray(self.neurons.sum(axis=-1))
-
-
-def read_images(folder: str | Path, size: int = IMAGE_SIZE) -> tuple[np.ndarray, list[str]]:
-    """Return a folder's images as the commands read them, and their names."""
-    files = list_images(Path(folder), "folder")
-    return np.stack(
-        list(stream(lambda path: read_image(path, (size, size)), files.values()))
-    ), list(files)
 
 
 @lru_cache(maxsize=1)
@@ -156,16 +149,13 @@ def _prepare(
         source = KerasSource(
             model, layer_name if isinstance(layer_name, str) else None, input_range, image_size
         )
-        record = {
-            "model": model.name,
-            "layer": source.layer,
-            "weights": keras_weights_record(model),
-        }
+        record = Source(model.name, source.layer, keras_weights_record(model))
         device = replace(device, lanes=1)  # not every kernel can run two batches at once
         batch_size = device.batch_size(batch_size, len(arrays), _KERAS_BYTES_PER_IMAGE)
         attacker = Attacker([LoadedSource(source, record)], device, batch_size)
         precision = model.compute_dtype
-    clean = dict(zip(keys, stream(partial(resize, size=attacker.size), arrays), strict=True))
+    resized = stream(lambda index: resize(arrays[index], attacker.size), range(len(arrays)))
+    clean = dict(zip(keys, resized, strict=True))
     return _Prepared(
         attacker,
         recipe,
@@ -210,18 +200,20 @@ def attack(
     found = {name: result for batch in batches for name, (result,) in batch.items()}
     stalled = [name for name in job.clean if found[name][1]]
     warn_of_stalled(stalled)
+    making = Making(
+        attack_record(job.recipe),
+        job.precision,
+        job.attacker.size[0],
+        job.attacker.source_records,
+        job.attacker.flips(list(job.clean), job.clean.__getitem__, lambda name: found[name][0]),
+    )
     return Adversarial(
         images=np.stack([found[name][0] for name in job.clean]),
         clean=np.stack(list(job.clean.values())),
         names=list(job.clean),
         labels=np.array([job.labels.values[name] for name in job.clean]) if job.labels else None,
         stalled=stalled,
-        record={
-            "attack": attack_record(job.recipe),
-            "precision": job.precision,
-            "image_size": job.attacker.size[0],
-            "sources": [source.record for source in job.attacker.sources],
-        },
+        record=plain(making),
     )
 
 

@@ -1,23 +1,28 @@
 """Running an attack's program on batches of one shape."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import zip_longest
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import psutil
+from msgspec.structs import replace
 
 from ..attacks import loop
 from ..attacks.draws import image_keys
 from ..attacks.graphs import Program, Tensors
 from ..attacks.ops import from_pixels
 from ..attacks.recipes import Recipe
+from ..attacks.source import Source as Network
 from ..inputs.classes import first_label, top_labels
 from ..inputs.images import DamagedImageError
 from ..inputs.labels import Labels, settle
+from ..inputs.sampling import spread
 from ..messages import log, some, warn
 from ..parallel import chunks, stream
+from ..probes import probe_images, summarise
+from ..records.manifest import Flips, Source
 from ..runtime import Device, Lanes, out_of_memory
 from .sources import LoadedSource
 
@@ -25,6 +30,7 @@ Batch = Sequence[str | None]  # the image in each slot; None is padding
 Reader = Callable[[str], np.ndarray]
 Runner = Callable[..., Sequence[np.ndarray]]  # from `_arguments` to arrays with a row for each slot
 Result = TypeVar("Result")
+_TRIED_ON_SOURCE = 16
 
 
 def batches(positions: Mapping[str, int], batch_size: int) -> Iterator[Batch]:
@@ -43,6 +49,10 @@ def warn_of_stalled(names: Sequence[str]) -> None:
         )
 
 
+def _logits(network: Network, pixels: Any) -> Tensors:
+    return [network.forward(from_pixels(pixels))[0]]
+
+
 class Attacker:
     """Loaded sources, and the programs traced on them."""
 
@@ -55,10 +65,9 @@ class Attacker:
         if not device.is_gpu and least > psutil.virtual_memory().total:
             raise out_of_memory(batch_size)
         self._lanes = Lanes(device.lanes, batch_size)
-        first = self._networks[0]
-        self._classify = Program(
-            lambda pixels: [first.forward(from_pixels(pixels))[0]], device.is_gpu
-        )
+        self._classifiers = [
+            Program(partial(_logits, network), device.is_gpu) for network in self._networks
+        ]
         self._traced: tuple[Sequence[Recipe], Runner] | None = None
         self.damaged: dict[str, str] = {}
 
@@ -73,29 +82,61 @@ class Attacker:
                 self.damaged[str(name)], names[slot] = str(error), None
         return names, pixels
 
-    def _top_labels(self, pixels: np.ndarray) -> np.ndarray:
+    def _scores(self, pixels: np.ndarray, source: int = 0) -> np.ndarray:
         with self._lanes.computing():
-            return top_labels(self._classify(pixels)[0])
+            return np.asarray(self._classifiers[source](pixels)[0])
 
-    def predict(self, names: Sequence[str], read: Reader) -> dict[str, int]:
-        """The first source's labels for the clean images."""
-
-        def one_batch(batch: Batch) -> list[tuple[str | None, int]]:
+    def _logits(self, names: Sequence[str], read: Reader, source: int = 0) -> dict[str, np.ndarray]:
+        def one_batch(batch: Batch) -> list[tuple[str | None, np.ndarray]]:
             present, pixels = self._read(batch, read)
-            return list(zip(present, self._top_labels(pixels).tolist(), strict=False))
+            return list(zip(present, self._scores(pixels, source), strict=False))
 
         found = stream(one_batch, chunks(names, self.batch_size), self.device.workers)
-        return {name: label for pairs in found for name, label in pairs if name is not None}
+        return {name: row for pairs in found for name, row in pairs if name is not None}
+
+    def predict(self, names: Sequence[str], read: Reader) -> dict[str, int]:
+        """The first source's labels."""
+        return {
+            name: int(top_labels(row[None])[0]) for name, row in self._logits(names, read).items()
+        }
+
+    @cached_property
+    def source_records(self) -> list[Source]:
+        """With each source's answers to the probe images, which show it in any other wrapper."""
+        probes = {str(index): pixels for index, pixels in enumerate(probe_images(self.size))}
+        return [
+            replace(
+                source.record,
+                classes=source.network.classes,
+                probe=summarise(
+                    np.stack([*self._logits(list(probes), probes.__getitem__, index).values()])
+                ),
+            )
+            for index, source in enumerate(self.sources)
+        ]
+
+    def flips(self, names: Sequence[str], clean: Reader, adversarial: Reader) -> Flips:
+        """How the attack does on its own source, which may never be among the targets."""
+        before, after = (
+            self.predict(spread(names, _TRIED_ON_SOURCE), read) for read in (clean, adversarial)
+        )
+        both = before.keys() & after.keys()
+        return Flips(sum(before[name] != after[name] for name in both), len(both))
 
     def settle(
-        self, labels: Labels | None, base: int | None, among: Sequence[str], read: Reader
+        self,
+        labels: Labels | None,
+        base: int | None,
+        used: Sequence[str],
+        read: Reader,
+        others: Sequence[str] = (),
     ) -> Labels | None:
-        if labels is None:
+        if labels:
+            predict = partial(self.predict, read=read)
+            labels = settle(labels, base, predict, self._networks[0].classes, used, others)
+        if not labels:
             log.info("Labels: none, so the source's own predictions stand in")
-            return None
-        return settle(
-            labels, base, partial(self.predict, read=read), self._networks[0].classes, among
-        )
+        return labels
 
     def _arguments(
         self, recipe: Recipe, batch: Batch, pixels: np.ndarray, labels: Labels | None
@@ -103,7 +144,7 @@ class Attacker:
         if labels:
             values = np.array([1 if name is None else labels.values[name] for name in batch])
         elif recipe.method.uses_labels:
-            values = self._top_labels(pixels)
+            values = top_labels(self._scores(pixels))
         else:
             values = np.ones(len(batch), int)
         indices = np.stack([values - first_label(net.classes) for net in self._networks], axis=1)

@@ -4,20 +4,28 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ..attacks.recipes import Recipe
 from ..checkpoints.store import Store
-from ..inputs.images import encode_png
-from ..messages import progress, warn
-from ..storage import Record, now, versions, write_whole
+from ..inputs.images import DamagedImageError, encode_png, pixel_digest, read_image
+from ..messages import progress, some, warn
+from ..parallel import stream
+from ..records.manifest import Image, Invocation, LabelOrigin, Manifest
+from ..storage import Journal, now, numbered, versions, write_whole
 from . import manifest as manifests
 from .run_folder import Shard, claim
 from .run_inputs import Inputs
 
 if TYPE_CHECKING:
     from .attacker import Attacker
+
+_SET_ASIDE = ".replaced"
 
 
 @dataclass
@@ -31,54 +39,102 @@ class RunSummary:
 
 def _manifest(
     attacker: "Attacker", recipe: Recipe, precision: str, inputs: Inputs, output_dir: Path
-) -> Record:
+) -> Manifest:
     labels = inputs.labels
-    return {
-        "attack": manifests.attack_record(recipe),
-        "precision": precision,
-        "image_size": attacker.size[0],
-        "sources": [source.record for source in attacker.sources],
-        "input": manifests.input_record(inputs.folder, output_dir),
-        "labels": labels and {"origin": labels.origin, "base": labels.base},
-        "images": {
-            name: {
-                "file": inputs.files[name].relative_to(inputs.folder).as_posix(),
-                "sha256": digest,
-                "label": labels.values.get(name) if labels else None,
-            }
+    return Manifest(
+        manifests.attack_record(recipe),
+        precision,
+        attacker.size[0],
+        attacker.source_records,
+        input=manifests.input_record(inputs.folder, output_dir),
+        labels=LabelOrigin(labels.origin, labels.base or 0, labels.given) if labels else None,
+        images={
+            name: Image(
+                inputs.files[name].relative_to(inputs.folder).as_posix(),
+                digest,
+                labels.values.get(name) if labels else None,
+            )
             for name, digest in inputs.hashes.items()
         },
-    }
+        invocations=[],
+    )
 
 
 @dataclass
 class _Run:
     recipe: Recipe
-    pending: dict[str, int]  # name: position
+    manifest: Manifest
+    journal: Journal[str]
     summary: RunSummary
-    invocation: Record
+    pending: dict[str, int] = field(default_factory=dict)  # name: position
 
-    def save(self, name: str, png: bytes, stalled: bool) -> None:
+    def path(self, name: str) -> Path:
+        return self.summary.folder / f"{name}.png"
+
+    def _is_done(self, inputs: Inputs, name: str) -> bool:
+        if not self.path(name).exists():
+            return False
+        clean = partial(inputs.read, name, (self.manifest.image_size,) * 2)
+        try:
+            pixels = read_image(self.path(name))
+            is_own = manifests.is_own_output(self.manifest, name, pixels, clean)
+        except DamagedImageError:
+            return False
+        if is_own and not self.manifest.images[name].output_sha256:
+            self.journal.add({name: pixel_digest(pixels)})
+        return is_own
+
+    def find_pending(self, inputs: Inputs, positions: Mapping[str, int]) -> None:
+        """An output that is cut off or replaced is made again, and the file is set aside."""
+        done = stream(partial(self._is_done, inputs), positions)
+        self.pending = {
+            name: positions[name]
+            for name, is_done in zip(positions, done, strict=True)
+            if not is_done
+        }
+        self.summary.already_done = len(positions) - len(self.pending)
+        aside = self.summary.folder / _SET_ASIDE
+        if spoilt := [name for name in self.pending if self.path(name).exists()]:
+            warn(f"made again, as cut off or replaced: {some(spoilt)}; the files are in {aside}")
+        for name in spoilt:
+            (aside / name).parent.mkdir(parents=True, exist_ok=True)
+            places = (numbered(aside / f"{name}.png", number) for number in count(1))
+            self.path(name).rename(next(place for place in places if not place.exists()))
+
+    def save(self, name: str, encoded: tuple[bytes, str], stalled: bool) -> None:
         if name in self.pending:
-            write_whole(self.summary.folder / f"{name}.png", png)
+            png, digest = encoded
+            self.journal.add({name: digest})
+            write_whole(self.path(name), png)
             self.summary.made += 1
             self.summary.stalled += [name] * stalled
 
+    def try_on_source(self, attacker: "Attacker", inputs: Inputs, names: Sequence[str]) -> None:
+        made = [name for name in names if self.path(name).exists()]
+        if made and (self.summary.made or not self.manifest.source_flips):
+            self.manifest.source_flips = attacker.flips(
+                made,
+                lambda name: inputs.read(name, attacker.size),
+                lambda name: read_image(self.path(name)),
+            )
+
     def record(self, damaged: Mapping[str, str], **seconds: float) -> None:
         self.summary.damaged = {name: damaged[name] for name in self.pending if name in damaged}
-        self.invocation |= {
-            "images_made": self.summary.made,
-            "damaged": self.summary.damaged,
-            "stalled": self.summary.stalled,
-            "seconds": {stage: round(value, 2) for stage, value in seconds.items()},
-        }
+        invocation = self.manifest.invocations[-1]
+        invocation.images_made = self.summary.made
+        invocation.damaged, invocation.stalled = self.summary.damaged, self.summary.stalled
+        invocation.seconds = {stage: round(value, 2) for stage, value in seconds.items()}
+
+
+def _encode(pixels: np.ndarray) -> tuple[bytes, str]:
+    return encode_png(pixels), pixel_digest(pixels)
 
 
 def _make(runs: Sequence[_Run], attacker: "Attacker", inputs: Inputs) -> None:
     recipes = [run.recipe for run in runs]
     pending = {name: position for run in runs for name, position in run.pending.items()}
     batches = attacker.attack(
-        recipes, pending, lambda name: inputs.read(name, attacker.size), inputs.labels, encode_png
+        recipes, pending, lambda name: inputs.read(name, attacker.size), inputs.labels, _encode
     )
     with progress(", ".join(dict.fromkeys(each.name for each in recipes)), len(pending)) as bar:
         for batch in batches:
@@ -97,36 +153,42 @@ def fill_folders(
     shard: Shard,
     began: float,
 ) -> list[RunSummary]:
-    """Make whichever of the shard's images each folder lacks. The recipes share their `W`."""
+    """Make whichever of the shard's images each folder lacks.
+
+    The recipes must weigh the layer alike, since that is done once for all of them.
+    """
     from .attacker import warn_of_stalled
 
     attacker.program([*recipes.values()])  # refuses an unfit recipe before a folder is touched
     names, loaded, runs = list(inputs.hashes), time.perf_counter(), []
-    mine = shard.positions(len(names))
+    mine = {names[index]: index for index in shard.positions(len(names))}
     with ExitStack() as claims:
         for folder, recipe in recipes.items():
-            invocation: Record = {
-                "started": now(),
-                "status": "unfinished",
-                "shard": str(shard),
-                "images_asked": len(names),
-                "batch_size": attacker.batch_size,
-                "device": attacker.device.name,
-                "checkpoint_dir": store.checkpoint_dir and str(store.checkpoint_dir.resolve()),
-                "versions": versions(),
-            }
             wanted = _manifest(attacker, recipe, precision, inputs, folder)
-            done = claims.enter_context(
-                claim(folder, inputs.folder, inputs.files, wanted, shard, invocation)
+            wanted.invocations.append(
+                Invocation(
+                    now(),
+                    "unfinished",
+                    str(shard),
+                    len(names),
+                    attacker.batch_size,
+                    attacker.device.name,
+                    str(store.checkpoint_dir.resolve()) if store.checkpoint_dir else None,
+                    versions(),
+                )
             )
-            pending = {names[index]: index for index in mine if names[index] not in done}
-            summary = RunSummary(folder, already_done=len(mine) - len(pending))
-            runs.append(_Run(recipe, pending, summary, invocation))
+            manifest = claims.enter_context(
+                claim(folder, inputs.folder, inputs.files, wanted, shard)
+            )
+            journal = manifests.journal(folder, shard.number)
+            runs.append(_Run(recipe, manifest, journal, RunSummary(folder)))
+            runs[-1].find_pending(inputs, mine)
         try:
             if unfinished := [run for run in runs if run.pending]:
                 _make(unfinished, attacker, inputs)
             for run in runs:
-                run.invocation["status"] = "finished"
+                run.try_on_source(attacker, inputs, list(mine))
+                run.manifest.invocations[-1].status = "finished"
         finally:
             attacking = time.perf_counter() - loaded
             for run in runs:

@@ -2,24 +2,27 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from .. import runtime
-from ..attacks.recipes import Recipe, make_recipe
+from ..attacks.recipes import Recipe
+from ..budgets import moving_recipe
 from ..checkpoints.store import Preference, Store
 from ..defaults import ATTACK, SOURCE, default_output_dir
+from ..inputs.label_search import NO_LABELS
 from ..messages import log, warn, whole_number
 from ..nets.architectures import IMAGE_SIZE
 from .filling import RunSummary, fill_folders
 from .run_folder import Shard, inspect
-from .run_inputs import Inputs
+from .run_inputs import Inputs, input_folder
 from .sources import MAX_IMAGE_SIZE, MIN_IMAGE_SIZE, choose_sources, fitting_batch, load_sources
 
 
 def recipe_with_notices(
     name: str, options: Mapping[str, float], layer_given: bool = False
 ) -> Recipe:
-    recipe = make_recipe(name, options)
+    recipe = moving_recipe(name, options)
     ignored = [option for option in options if option not in recipe.options]
     ignored += ["layer_name"] if layer_given and not recipe.method.uses_layer else []
     if ignored:
@@ -54,11 +57,16 @@ def attack_folder(
     whole_number("image_size", image_size, MIN_IMAGE_SIZE, MAX_IMAGE_SIZE)
     whole_number("batch_size", batch_size, 1, runtime.MAX_BATCH)
     whole_number("label_base", label_base, 0, 1)
-    inputs = Inputs.gather(input_dir, labels, limit)
+    originals = input_folder(input_dir)
     folder = Path(
         output_dir or default_output_dir(recipe.name, [choice.model.name for choice in choices])
     )
-    inspect(folder, inputs.folder)
+    stored, present = inspect(folder, originals) if originals.is_dir() else (None, set())
+    if stored and present and not stored.labels and not labels:
+        labels = NO_LABELS  # Labels that turn up later must not end a run that began with none.
+    inputs = Inputs.gather(originals, labels, limit)
+    if stored and stored.labels and inputs.labels and inputs.labels.origin == stored.labels.origin:
+        inputs.labels = replace(inputs.labels, earlier_base=stored.labels.base)
 
     device = runtime.start(len(inputs.hashes), batch_size)
     from .attacker import Attacker

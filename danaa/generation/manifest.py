@@ -1,80 +1,110 @@
 """The record of a run folder: what it holds, and whether another command may add to it."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
+import numpy as np
+
 from ..attacks.recipes import Recipe, make_recipe
-from ..inputs.images import BUNDLED_PHOTOS, RUN_MARKER
+from ..inputs.images import BUNDLED_PHOTOS, RUN_MARKER, pixel_digest
 from ..messages import InputError, some
-from ..storage import Record, read_versioned, to_json, write_whole
+from ..records import versions
+from ..records.manifest import Attack, InputFolder, Manifest
+from ..storage import Journal, write_whole
 
-FORMAT, VERSION = "danaa-run", 1
-_KEYS = {"attack", "precision", "image_size", "sources", "input", "labels", "images", "invocations"}
+
+def journal(folder: Path, shard: int) -> Journal[str]:
+    """Outputs' hashes, until the manifest takes them in. Rewriting it for each would be slow."""
+    return Journal(folder / f".made-{shard}.jsonl")
 
 
-def read(folder: Path) -> Record | None:
-    manifest = read_versioned(folder / RUN_MARKER, FORMAT, VERSION)
-    if manifest and (missing := _KEYS - manifest.keys()):
-        raise InputError(f"{folder / RUN_MARKER} is damaged: it lacks {some(sorted(missing))}")
+def journals(folder: Path) -> list[Journal[str]]:
+    return [Journal(path) for path in folder.glob(".made-*.jsonl")]
+
+
+def read(folder: Path) -> Manifest | None:
+    made = {name: digest for each in journals(folder) for name, digest in each.read().items()}
+    if manifest := versions.read(folder / RUN_MARKER, Manifest):
+        for name in made.keys() & manifest.images.keys():
+            manifest.images[name].output_sha256 = made[name]
     return manifest
 
 
-def write(folder: Path, manifest: Record) -> None:
-    write_whole(
-        folder / RUN_MARKER, to_json({"format": FORMAT, "version": VERSION} | manifest).encode()
+def write(folder: Path, manifest: Manifest) -> None:
+    write_whole(folder / RUN_MARKER, versions.to_json(manifest).encode())
+
+
+def is_own_output(
+    manifest: Manifest, name: str, pixels: np.ndarray, clean: Callable[[], np.ndarray]
+) -> bool:
+    """Whether the run made these pixels. Without a hash, whether it could have."""
+    if (digest := manifest.images[name].output_sha256) or manifest.outputs_hashed:
+        return digest == pixel_digest(pixels)
+    return pixels.shape[:2] == (manifest.image_size,) * 2 and bool(
+        np.abs(pixels.astype(int) - clean()).max() <= manifest.attack.options["max_epsilon"]
     )
 
 
-def attack_record(recipe: Recipe) -> Record:
-    return {"name": recipe.name, "method": recipe.spelling, "options": recipe.options}
+def attack_record(recipe: Recipe) -> Attack:
+    return Attack(recipe.name, recipe.spelling, recipe.options)
 
 
-def recipe_of(attack: Record) -> Recipe:
-    return make_recipe(attack["method"], attack["options"])
+def recipe_of(attack: Attack) -> Recipe:
+    return make_recipe(attack.method, attack.options)
 
 
-def input_record(input_dir: Path, output_dir: Path) -> Record:
+def input_record(input_dir: Path, output_dir: Path) -> InputFolder:
     path = input_dir.resolve()
     same_drive = path.anchor == output_dir.resolve().anchor
-    return {
-        "path": str(path),
-        "relative_path": os.path.relpath(path, output_dir.resolve()) if same_drive else None,
-        "bundled": path == BUNDLED_PHOTOS.resolve(),
-    }
+    return InputFolder(
+        str(path),
+        os.path.relpath(path, output_dir.resolve()) if same_drive else None,
+        bundled=path == BUNDLED_PHOTOS.resolve(),
+    )
 
 
-def input_folder(manifest: Record, run_folder: Path) -> Path:
+def input_folder(manifest: Manifest, run_folder: Path) -> Path:
     """Where the originals are now. They may have moved along with the run."""
-    recorded = manifest["input"]
-    if recorded["bundled"]:
+    recorded = manifest.input
+    if recorded.bundled:
         return BUNDLED_PHOTOS
-    places = [recorded["path"], recorded["relative_path"] or recorded["path"]]
-    some_file = next(iter(manifest["images"].values()))["file"]
+    places = [recorded.path, recorded.relative_path or recorded.path]
+    some_file = next(iter(manifest.images.values())).file
     folders: list[Path] = [(run_folder.resolve() / place).resolve() for place in places]
     for folder in sorted(folders, key=lambda folder: not (folder / some_file).exists()):
         if folder.is_dir():
             return folder
-    raise InputError(f"the originals are no longer in {recorded['path']}; give --ori_path")
+    raise InputError(f"the originals are no longer in {recorded.path}; give --ori_path")
 
 
-def _identity(manifest: Record) -> Record:
+def label_file(manifest: Manifest, originals: Path) -> Path | None:
+    """Where the run's label file is now. It may have moved along with the originals."""
+    if not manifest.labels or not (recorded := Path(manifest.labels.origin)).is_absolute():
+        return None
+    places = [recorded]
+    if recorded.anchor == Path(manifest.input.path).anchor:
+        places.insert(0, originals.resolve() / os.path.relpath(recorded, manifest.input.path))
+    return next((Path(os.path.normpath(path)) for path in places if path.is_file()), None)
+
+
+def _identity(manifest: Manifest) -> dict[str, object]:
     """What must be equal for two commands to make one run."""
-    sources = manifest["sources"]
     return {
-        "attack": manifest["attack"]["method"],
-        **manifest["attack"]["options"],
-        "precision": manifest["precision"],
-        "image_size": manifest["image_size"],
-        "model_name": ",".join(source["model"] for source in sources),
-        "layer_name": ",".join(source["layer"] for source in sources),
-        "weights": ",".join(source["weights"]["fingerprint"][:16] for source in sources),
-        "labels": "given" if manifest["labels"] else "predicted",
+        "attack": manifest.attack.method,
+        # An option that a manifest lacks had its default, which is what releases did without it.
+        **recipe_of(manifest.attack).options,
+        "precision": manifest.precision,
+        "image_size": manifest.image_size,
+        "model_name": ",".join(source.model for source in manifest.sources),
+        "layer_name": ",".join(source.layer for source in manifest.sources),
+        "weights": ",".join(str(source.weights.fingerprint)[:16] for source in manifest.sources),
+        "labels": "given" if manifest.labels else "predicted",
     }
 
 
 def differences(
-    stored: Record, wanted: Record, done: Collection[str], inputs: Collection[str]
+    stored: Manifest, wanted: Manifest, done: Collection[str], inputs: Collection[str]
 ) -> Iterator[str]:
     """`done` are the folder's images; `inputs` all the names now in the input folder."""
     there, here = _identity(stored), _identity(wanted)
@@ -83,9 +113,8 @@ def differences(
             yield f"{key} is {value} there, {here[key]} here"
     if gone := [name for name in done if name not in inputs]:
         yield f"its inputs include {some(gone)}"
-    shared = [name for name in done if name in wanted["images"]]
-    for key, what in (("sha256", "input"), ("label", "label")):
-        if changed := [
-            name for name in shared if stored["images"][name][key] != wanted["images"][name][key]
-        ]:
-            yield f"the {what} differs for {some(changed)}"
+    pairs = {name: (stored.images[name], wanted.images.get(name)) for name in done}
+    if changed := [name for name, (old, new) in pairs.items() if new and old.sha256 != new.sha256]:
+        yield f"the input differs for {some(changed)}"
+    if changed := [name for name, (old, new) in pairs.items() if new and old.label != new.label]:
+        yield f"the label differs for {some(changed)}"

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from msgspec.structs import replace
 
 from ..inputs.images import RUN_MARKER, find_images
 from ..messages import InputError, some
-from ..storage import Record, folder_lock
+from ..records.manifest import Manifest
+from ..storage import folder_lock
 from . import manifest as manifests
 
 _ELSEWHERE = "choose another --output_dir"
@@ -35,7 +37,7 @@ class Shard:
         return f"{self.number}/{self.count}"
 
 
-def inspect(folder: Path, input_dir: Path) -> tuple[Record | None, set[str]]:
+def inspect(folder: Path, input_dir: Path) -> tuple[Manifest | None, set[str]]:
     """Return the folder's manifest and finished images, or refuse a folder that is not a run's."""
     if not folder.exists():
         return None, set()
@@ -47,7 +49,7 @@ def inspect(folder: Path, input_dir: Path) -> tuple[Record | None, set[str]]:
     stored = manifests.read(folder)
     if not stored and (folder / RUN_MARKER).exists():
         raise InputError(f"{folder} holds another program's {RUN_MARKER}; {_ELSEWHERE}")
-    known = stored["images"] if stored else {}
+    known = stored.images if stored else {}
     if foreign := [
         path.name for name, path in present.items() if name not in known or path.suffix != ".png"
     ]:
@@ -70,17 +72,27 @@ def _live_claims(folder: Path) -> list[str]:
     return live
 
 
+def _joined(stored: Manifest, wanted: Manifest) -> Manifest:
+    for name in stored.images.keys() & wanted.images.keys():
+        wanted.images[name].output_sha256 = stored.images[name].output_sha256
+    return replace(
+        wanted,
+        images=stored.images | wanted.images,
+        invocations=stored.invocations + wanted.invocations,
+        source_flips=stored.source_flips,
+        outputs_hashed=stored.outputs_hashed,
+    )
+
+
 @contextmanager
 def claim(
-    folder: Path,
-    input_dir: Path,
-    inputs: Collection[str],
-    wanted: Record,
-    shard: Shard,
-    invocation: Record,
-) -> Iterator[set[str]]:
-    """Join or start the run, and yield its finished images. `invocation` is stored on leaving."""
-    split = f"-of-{shard.count}-over-{len(wanted['images'])}.lock"
+    folder: Path, input_dir: Path, inputs: Collection[str], wanted: Manifest, shard: Shard
+) -> Iterator[Manifest]:
+    """Join or start the run, and yield its manifest.
+
+    That manifest's last invocation and its `source_flips` are stored on leaving.
+    """
+    split = f"-of-{shard.count}-over-{len(wanted.images)}.lock"
     ours = folder / f".shard-{shard.number}{split}"
     with folder_lock(folder):
         live = _live_claims(folder)
@@ -89,31 +101,27 @@ def claim(
                 f"another process is writing to {folder}; only different shards of one split can "
                 "share it"
             )
-        stored, done = inspect(folder, input_dir)
-        if (
-            stored
-            and (done or live)
-            and (found := list(manifests.differences(stored, wanted, done, inputs)))
-        ):
-            raise InputError(
-                f"{folder} holds another run: {'; '.join(found)}. "
-                f"Repeat its settings, or {_ELSEWHERE}"
-            )
-        earlier = stored if stored and (done or live) else {"images": {}, "invocations": []}
-        index = len(earlier["invocations"])
-        merged = {
-            "images": earlier["images"] | wanted["images"],
-            "invocations": [*earlier["invocations"], invocation],
-        }
-        manifests.write(folder, wanted | merged)
+        stored, present = inspect(folder, input_dir)
+        if stored and (present or live):
+            if found := list(manifests.differences(stored, wanted, present, inputs)):
+                raise InputError(
+                    f"{folder} holds another run: {'; '.join(found)}. "
+                    f"Repeat its settings, or {_ELSEWHERE}"
+                )
+            wanted = _joined(stored, wanted)
+        manifests.write(folder, wanted)
+        for journal in [] if live else manifests.journals(folder):
+            journal.path.unlink()
         lock = FileLock(ours, timeout=0)
         lock.acquire()
     try:
-        yield done
+        yield wanted
     finally:
         with folder_lock(folder):
             lock.release()
             ours.unlink(missing_ok=True)
             if latest := manifests.read(folder):
-                latest["invocations"][index] = invocation
+                latest.invocations[len(wanted.invocations) - 1] = wanted.invocations[-1]
+                latest.source_flips = wanted.source_flips or latest.source_flips
                 manifests.write(folder, latest)
+                manifests.journal(folder, shard.number).path.unlink(missing_ok=True)

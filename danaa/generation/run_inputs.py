@@ -6,13 +6,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..defaults import AUTHORS_IMAGES
 from ..inputs import nips2017
 from ..inputs.images import BUNDLED_PHOTOS, ImageReader, list_images, read_image, survey
-from ..inputs.labels import Labels, find_labels
-from ..messages import InputError, some, whole_number
+from ..inputs.label_search import find_labels
+from ..inputs.labels import Labels
+from ..inputs.sampling import fair_order
+from ..messages import InputError, log, some, whole_number
 
 if TYPE_CHECKING:
     from .attacker import Attacker
+
+
+def input_folder(input_dir: str | Path | None) -> Path:
+    if input_dir is not None:
+        return nips2017.input_folder(input_dir)
+    return Path(AUTHORS_IMAGES) if Path(AUTHORS_IMAGES).is_dir() else BUNDLED_PHOTOS
 
 
 @dataclass
@@ -26,13 +35,15 @@ class Inputs:
     read_image: ImageReader = read_image
 
     @classmethod
-    def gather(
-        cls, input_dir: str | Path | None, labels: str | Path | None, limit: int | None
-    ) -> "Inputs":
+    def gather(cls, folder: Path, labels: str | Path | None, limit: int | None) -> "Inputs":
         whole_number("limit", limit, 1, 10**9)
-        folder = BUNDLED_PHOTOS if input_dir is None else nips2017.input_folder(input_dir)
         files = list_images(folder, "--input_dir")
-        chosen = dict(list(files.items())[:limit])
+        found, names = find_labels(labels, folder, files), list(files)
+        if limit and limit < len(names):
+            first, names = names[:limit], fair_order(names, found.values if found else {})[:limit]
+            if names != first:
+                log.info("The images are in class order, so --limit takes some of each class")
+        chosen = {name: files[name] for name in names}
         hashes = survey(chosen)
         readable = [name for name, digest in hashes.items() if digest]
         if not readable:
@@ -40,14 +51,13 @@ class Inputs:
                 f"no image in {folder} can be read: {some(chosen.values())} are damaged or of "
                 "another format"
             )
-        return cls(folder, files, hashes, find_labels(labels, folder, files, readable))
+        return cls(folder, files, hashes, found and found.covering(readable))
 
     def read(self, name: str, size: tuple[int, int]) -> np.ndarray:
         return self.read_image(self.files[name], size)
 
     def settle_labels(self, attacker: "Attacker", base: int | None) -> None:
-        # A handful of images is weak evidence, so images past the limit may be asked too.
-        among = list(self.files)[: max(len(self.hashes), 16)]
+        used = [name for name, digest in self.hashes.items() if digest]
         self.labels = attacker.settle(
-            self.labels, base, among, lambda name: self.read(name, attacker.size)
+            self.labels, base, used, lambda name: self.read(name, attacker.size), list(self.files)
         )

@@ -1,6 +1,7 @@
 """Loading the models that images are made on."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +12,9 @@ from ..checkpoints.store import Location, Store
 from ..messages import InputError, log
 from ..nets.architectures import ARCHITECTURES, IMAGE_SIZE
 from ..nets.layer_names import LayerError
+from ..records.manifest import Source as SourceRecord
+from ..records.manifest import Weights
 from ..runtime import Device
-from ..storage import Record
 
 if TYPE_CHECKING:
     from ..attacks.source import Source
@@ -23,7 +25,7 @@ MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 75, 2048  # the Inceptions run out of pixels be
 @dataclass(frozen=True, eq=False)
 class LoadedSource:
     network: "Source"
-    record: Record  # model, layer and weights, as the manifest has them
+    record: SourceRecord
     bytes_per_image: int = 0  # at least this much is held during a pass
 
 
@@ -34,11 +36,22 @@ class SourceChoice:
     checkpoint: Path | None = None
 
 
+def _names_a_path(text: str) -> bool:
+    bare = re.sub(r"^[\w-]+=|(?<=\.py):[^/]*$|@[^/]*$", "", text)
+    return any(os.path.exists(os.path.expanduser(each)) for each in (text, bare, f"{bare}.index"))
+
+
 def listed(values: str | Path | Sequence[str | Path] | None) -> list[str]:
     """Flatten `a,b` and `[a, b]`. A path that exists stays whole, commas and all."""
-    given = [] if values is None else [values] if isinstance(values, str | Path) else values
-    split = ([str(value)] if os.path.exists(value) else str(value).split(",") for value in given)
-    return [piece.strip() for pieces in split for piece in pieces]
+    found = []
+    for value in [] if values is None else [values] if isinstance(values, str | Path) else values:
+        pieces = str(value).split(",")
+        while pieces:
+            longest_first = range(len(pieces), 1, -1)
+            end = next((n for n in longest_first if _names_a_path(",".join(pieces[:n]))), 1)
+            found.append(",".join(pieces[:end]).strip())
+            del pieces[:end]
+    return found
 
 
 def choose_sources(
@@ -69,19 +82,19 @@ def choose_sources(
     ]
 
 
-def weights_record(location: Location, fingerprint: str) -> Record:
-    return {"origin": location.origin, "path": str(location.path), "fingerprint": fingerprint}
+def weights_record(location: Location, fingerprint: str) -> Weights:
+    return Weights(location.origin, str(location.path), fingerprint)
 
 
-def keras_weights_record(model: Any) -> Record:
+def keras_weights_record(model: Any) -> Weights:
     from ..checkpoints.reading import fingerprint
 
     weights = {f"{index:06}": value for index, value in enumerate(model.get_weights())}
-    return {"origin": "user", "path": model.name, "fingerprint": fingerprint(weights)}
+    return Weights("user", model.name, fingerprint(weights))
 
 
-def refuse_copies(fingerprints: dict[str, str]) -> None:
-    owners: dict[str, str] = {}
+def refuse_copies(fingerprints: dict[str, str | None]) -> None:
+    owners: dict[str | None, str] = {}
     for name, fingerprint in fingerprints.items():
         if (owner := owners.setdefault(fingerprint, name)) != name:
             raise InputError(
@@ -108,11 +121,7 @@ def load_source(
     location = store.locate(model, choice.checkpoint)
     weights = read_weights(location, model, blueprint.variables)
     log.info("Source: %s at %s; weights: %s", model.name, layer, location)
-    record = {
-        "model": model.name,
-        "layer": layer,
-        "weights": weights_record(location, fingerprint(weights)),
-    }
+    record = SourceRecord(model.name, layer, weights_record(location, fingerprint(weights)))
     network = Network(blueprint, weights, layer, for_xla=device.is_gpu)
     return LoadedSource(network, record, blueprint.activation_bytes)
 
@@ -125,7 +134,7 @@ def load_sources(
     size: int = IMAGE_SIZE,
 ) -> list[LoadedSource]:
     sources = [load_source(choice, store, device, precision, size) for choice in choices]
-    refuse_copies({each.record["model"]: each.record["weights"]["fingerprint"] for each in sources})
+    refuse_copies({each.record.model: each.record.weights.fingerprint for each in sources})
     return sources
 
 

@@ -1,20 +1,55 @@
 """Arrays given to the Python API. A wrong one is refused, never guessed at."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..messages import InputError
-from .images import image_name
+from ..parallel import stream
+from .images import image_name, list_images, read_image
 from .labels import Labels
 
 Images = np.ndarray | Sequence[np.ndarray]
+_LARGEST_IN_ARRAY = 512
 
 
-def checked_images(images: Any, argument: str) -> list[np.ndarray]:
+class ImageFiles(Sequence[np.ndarray]):
+    """Images that are decoded when asked for, since a folder of photos may not fit in memory."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._paths = paths
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = self._paths[index]
+        return ImageFiles(chosen) if isinstance(chosen, Sequence) else read_image(chosen)
+
+
+def read_images(folder: str | Path, size: int | None = None) -> tuple[Images, list[str]]:
+    """Return a folder's images as the commands read them, and their names.
+
+    They keep their own sizes, so that a model's is the only resizing. Small images of one size
+    come as one array, and so do any images given a `size`.
+    """
+    files = list_images(Path(folder), "folder")
+    paths = list(files.values())
+    images: list[np.ndarray] = []
+    for image in stream(lambda path: read_image(path, (size, size) if size else None), paths):
+        images.append(image)
+        if not size and (image.shape != images[0].shape or max(image.shape) > _LARGEST_IN_ARRAY):
+            return ImageFiles(paths), list(files)
+    return np.stack(images), list(files)
+
+
+def checked_images(images: Any, argument: str) -> Sequence[np.ndarray]:
+    if isinstance(images, ImageFiles) and images:
+        return images
     wanted = f"{argument} must be uint8 RGB in 0..255, shaped [images, height, width, 3]"
-    if not isinstance(images, np.ndarray | list | tuple):
+    if not isinstance(images, np.ndarray | list | tuple | ImageFiles):
         raise InputError(f"{wanted}, not {type(images).__name__}; convert it with numpy.asarray")
     if isinstance(images, np.ndarray) and images.ndim != 4:
         raise InputError(f"{wanted}, not {images.shape}; for one image pass image[None]")
@@ -54,4 +89,10 @@ def checked_labels(labels: Any, names: Sequence[str]) -> Labels | None:
             f"labels must be {len(names)} integers, one for each image, not {values.dtype} shaped "
             f"{values.shape}"
         )
-    return Labels(dict(zip(names, values.tolist(), strict=True)), "the labels")
+    return Labels(
+        dict(zip(names, values.tolist(), strict=True)),
+        "the labels",
+        given=True,
+        column=values.tolist(),
+        rows={name: row for row, name in enumerate(names)},
+    )

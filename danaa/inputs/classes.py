@@ -20,8 +20,12 @@ def wordnet_labels() -> dict[str, int]:
     return {row["wordnet_id"]: int(row["label"]) for row in _imagenet()}
 
 
+def is_imagenet(classes: int) -> bool:
+    return classes in (CLASSES - 1, CLASSES)
+
+
 def class_name(label: int, classes: int = CLASSES) -> str:
-    if highest_label(classes) != len(_imagenet()):
+    if not is_imagenet(classes):
         return f"class {label}"
     return _imagenet()[label - 1]["name"] if label else "background"
 

@@ -137,22 +137,26 @@ def _as_rgb(image: Image.Image, path: Path) -> Image.Image:
 
 
 Size = tuple[int, int]  # height, width
-ImageReader = Callable[[Path, Size], np.ndarray]
+ImageReader = Callable[[Path, Size | None], np.ndarray]
 
 
 def _resized(image: Image.Image, size: Size | None) -> np.ndarray:
     return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR) if size else image)
 
 
-def resize(pixels: np.ndarray, size: Size) -> np.ndarray:
+def resize(pixels: np.ndarray, size: Size | None) -> np.ndarray:
     """The whole image, with no crop, by Pillow's antialiased bilinear filter."""
-    return pixels if pixels.shape[:2] == size else _resized(Image.fromarray(pixels), size)
+    return pixels if size in (None, pixels.shape[:2]) else _resized(Image.fromarray(pixels), size)
 
 
 def read_image(path: Path, size: Size | None = None) -> np.ndarray:
     with _opened(path) as image:
         ImageOps.exif_transpose(image, in_place=True)
         return _resized(_as_rgb(image, path), size)
+
+
+def pixel_digest(pixels: np.ndarray) -> str:
+    return hashlib.sha256(f"{pixels.shape}".encode() + pixels.tobytes()).hexdigest()
 
 
 def encode_png(pixels: np.ndarray) -> bytes:

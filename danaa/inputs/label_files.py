@@ -3,14 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
-from ..messages import InputError, some, warn
+from ..messages import InputError, log, some
 from .classes import wordnet_labels
 from .images import image_name
-from .tables import NotTableError, Row, heading, parse_number, read_rows
+from .tables import NotTableError, Row, heading, parse_number, read_table
 
 # In order of preference.
 _NAME_HEADINGS = (
@@ -25,7 +25,10 @@ _NAME_HEADINGS = (
     "name",
     "id",
 )
-_LABEL_HEADINGS = ("truelabel", "label", "labels", "trueclass", "groundtruth", "classid", "class")
+_TRUTH_HEADINGS = ("truelabel", "trueclass", "groundtruth")
+_BOXES_HEADING = "predictionstring"  # Kaggle gives a WordNet id and four numbers for each object.
+_LABEL_HEADINGS = (*_TRUTH_HEADINGS, "label", "labels", "classid", "class", _BOXES_HEADING)
+_NUMBERED = re.compile("(?:.*/)?ILSVRC2012_val_([0-9]+)|([0-9]+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -34,34 +37,49 @@ class Entry:
     label: str
 
 
+@dataclass(frozen=True)
+class LabelFile:
+    entries: dict[str, Entry]  # Images that the file does not name are left out.
+    column: list[Entry]  # Every label, in the file's order.
+    is_positional: bool = False
+    says_true: bool = False  # The heading calls them the true labels.
+
+
 def _looks_like_label(text: str) -> bool:
-    return parse_number(text) is not None or text in wordnet_labels()
+    return parse_number(text) is not None or text.lower() in wordnet_labels()
 
 
-def parse_label(path: Path, entry: Entry, name: str) -> int:
-    if entry.label in wordnet_labels():
-        return wordnet_labels()[entry.label]
-    number = parse_number(entry.label)
+def label_value(text: str) -> int | None:
+    if text.lower() in wordnet_labels():
+        return wordnet_labels()[text.lower()]
+    number = parse_number(text)
     # "1,000" is a thousand in one locale and one in another.
-    if number is None or not number.is_integer() or re.fullmatch(r"1[.,]000", entry.label):
-        raise InputError(
-            f"{path}, line {entry.line}: the label of {name} is {entry.label!r}; "
-            "write a plain whole number"
-        )
+    if number is None or not number.is_integer() or re.fullmatch(r"1[.,]000", text):
+        return None
     return int(number)
 
 
-def _by_position(path: Path, rows: list[Row], names: Collection[str]) -> dict[str, Entry]:
-    """Line N belongs to N.png."""
-    numbers = {name: int(name) for name in names if re.fullmatch("[0-9]+", name)}
+def parse_label(path: Path, entry: Entry, name: str) -> int:
+    if (value := label_value(entry.label)) is None:
+        raise InputError(
+            f"{path}, line {entry.line}: the label of {name} is {entry.label!r}; "
+            "write a plain whole number, or one of ImageNet's WordNet ids"
+        )
+    return value
+
+
+def _by_position(path: Path, rows: list[Row], names: Collection[str]) -> LabelFile:
+    """Line N belongs to N.png, or to ImageNet's Nth validation image."""
+    numbers = {
+        name: int(match[1] or match[2]) for name in names if (match := _NUMBERED.fullmatch(name))
+    }
+    column = [Entry(row.line, ",".join(row.cells)) for row in rows]
+    if [entry.label for entry in column] == list(wordnet_labels()):
+        raise NotTableError(f"{path} lists ImageNet's classes, not the labels of images")
     if 0 in numbers.values():
         raise InputError(
             f"{path}: line 1 belongs to 1.png, but the images count from 0; "
             "use a filename,label CSV"
-        )
-    if rows[0].cells[0] in wordnet_labels():
-        raise NotTableError(
-            f"{path} lists WordNet ids but names no images; use a filename,label CSV"
         )
     last = max(numbers.values(), default=0)
     blanks = [row.line + 1 for row, later in pairwise(rows[:last]) if later.line > row.line + 1]
@@ -72,15 +90,12 @@ def _by_position(path: Path, rows: list[Row], names: Collection[str]) -> dict[st
                 f"{path}, line {blanks[0]} is blank, which may stand for a missing label; "
                 "fill or delete it"
             )
-        warn(
+        log.info(
             f"{path}: blank line {some(blanks)} not counted, which leaves one label for each of "
             f"the {last} images"
         )
-    return {
-        name: Entry(rows[number - 1].line, ",".join(rows[number - 1].cells))
-        for name, number in numbers.items()
-        if number <= len(rows)
-    }
+    entries = {name: column[number - 1] for name, number in numbers.items() if number <= len(rows)}
+    return LabelFile(entries, column, is_positional=True)
 
 
 def _columns(path: Path, row: Row) -> tuple[int, int] | None:
@@ -98,7 +113,7 @@ def _columns(path: Path, row: Row) -> tuple[int, int] | None:
 
 def _by_name(
     path: Path, rows: list[Row], columns: tuple[int, int], width: int, names: Collection[str]
-) -> dict[str, Entry]:
+) -> LabelFile:
     by_base: dict[str, list[tuple[str, Entry]]] = defaultdict(list)
     known = set(names)
     too_wide = {row.line for row in rows if len(row.cells) > width}
@@ -135,7 +150,7 @@ def _by_name(
                     "list each with its folder"
                 )
             entries[name] = fitting[0]
-    return entries
+    return LabelFile(entries, [Entry(row.line, row.cell(columns[1])) for row in rows])
 
 
 def _split_at_spaces(rows: list[Row]) -> list[Row]:
@@ -152,21 +167,27 @@ def _split_at_spaces(rows: list[Row]) -> list[Row]:
     return spaced if sum(len(row.cells) == 2 for row in spaced) > len(rows) / 2 else rows
 
 
-def read_entries(
-    path: Path, names: Collection[str], allow_positions: bool = True
-) -> dict[str, Entry]:
-    """Each image's row in a label file. Images that it does not name are left out."""
-    rows = _split_at_spaces(read_rows(path))
-    for index, row in enumerate(rows[:20]):
-        if columns := _columns(path, row):
-            return _by_name(path, rows[index + 1 :], columns, row.width, names)
+def _without_boxes(row: Row, column: int) -> Row:
+    classes = dict.fromkeys(re.findall(r"n[0-9]{8}", row.cell(column).lower()))
+    label = " ".join(classes) or row.cell(column)
+    return Row(row.line, [*row.cells[:column], label, *row.cells[column + 1 :]], row.width)
+
+
+def _read_layout(path: Path, rows: list[Row], names: Collection[str], positions: bool) -> LabelFile:
+    for index, header in enumerate(rows[:20]):
+        if columns := _columns(path, header):
+            body, title = rows[index + 1 :], heading(header.cells[columns[1]])
+            if title == _BOXES_HEADING:
+                body = [_without_boxes(row, columns[1]) for row in body]
+            found = _by_name(path, body, columns, header.width, names)
+            return replace(found, says_true=title in _TRUTH_HEADINGS)
     start = next(
         (index for index, row in enumerate(rows) if _looks_like_label(row.cells[-1])), len(rows)
     )
     titles, rows = rows[:start], rows[start:]
     widths = [len(row.cells) for row in rows]
     usual = max(set(widths), key=widths.count, default=0)
-    if usual == 1 and allow_positions:
+    if usual == 1 and positions:
         return _by_position(path, rows, names)
     other_column = titles and heading(titles[-1].cell(1)) not in ("", *_LABEL_HEADINGS)
     if usual == 2 and not other_column:
@@ -174,3 +195,22 @@ def read_entries(
     raise NotTableError(
         f"{path} holds no labels; write one number a line, or the columns filename,label"
     )
+
+
+def read_label_file(path: Path, names: Collection[str], positions: bool = True) -> LabelFile:
+    """With `positions`, a bare list of labels counts too."""
+    rows, encoding = read_table(path)
+    found = _read_layout(path, _split_at_spaces(rows), names, positions)
+    if not encoding.startswith(("utf", "ascii")):
+        # An old encoding is only a guess, and a wrong one changes every accented letter.
+        def outline(name: str) -> str:
+            return re.sub(r"[^ -~]+", "?", re.split(r"[/\\]", image_name(name))[-1])
+
+        listed = {outline(cell) for row in _split_at_spaces(rows) for cell in row.cells}
+        unmatched = [name for name in names if not name.isascii() and name not in found.entries]
+        if garbled := [name for name in unmatched if outline(name) in listed]:
+            raise InputError(
+                f"{path} does not name {some(garbled)} when read in the encoding that it seems "
+                f"to have, {encoding}; save it as UTF-8"
+            )
+    return found

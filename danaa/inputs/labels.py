@@ -1,16 +1,24 @@
-"""Choosing the labels of a set of images, and settling whether they count from 0 or 1."""
+"""Labels, and settling them against a model's clean predictions."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 from ..messages import InputError, log, some, warn
-from .classes import highest_label, wordnet_labels
-from .label_files import Entry, parse_label, read_entries
-from .tables import MAX_TABLE_BYTES, NotTableError
+from .classes import highest_label
+from .sampling import spread
 
-NO_LABELS = "none"
-_SAMPLE = 16  # clean images predicted to settle the base
+DEVKIT_ORDER = (
+    "ImageNet's devkit numbers the classes in another order than models do; "
+    "use Kaggle's LOC_val_solution.csv, or a list of WordNet ids"
+)
+_SAMPLE, _TAIL = 16, 4  # A line too few or too many always shifts the last labels.
+_LEAST_LEAD = 2  # One prediction can be off by one class through the model's own error.
+_SHIFTS = (-1, 1, -2, 2, -3, 3)
+_CHANCE_OF_FALSE_SHIFT = 1e-4
+
+Predictions = Mapping[str, int]
 
 
 @dataclass(frozen=True)
@@ -19,136 +27,124 @@ class Labels:
     origin: str
     base: int | None = None  # of the origin, once known
     counts_from_one: bool = False  # of `values`; `settle` makes it so
+    given: bool = False  # named by the user, not found
+    column: Sequence[int | None] = ()  # every label of the file, in its order and base
+    rows: Mapping[str, int] = field(default_factory=dict)  # each image's place in `column`
+    earlier_base: int | None = None  # what the attack settled on
+    is_imagenet: bool = False
+    is_tentative: bool = False  # may be no labels at all
+    may_be_devkit: bool = False
+    doubt: str | None = None
 
-
-def _from_entries(path: Path, entries: Mapping[str, Entry], needed: Collection[str]) -> Labels:
-    if unlabelled := [name for name in needed if name not in entries]:
-        raise InputError(
-            f"{path} has no label for {some(unlabelled)}; "
-            "add it, or pass another file or `none` as --labels"
-        )
-    values = {name: parse_label(path, entry, name) for name, entry in entries.items()}
-    by_wordnet_id = {entry.label in wordnet_labels() for entry in entries.values()}
-    if len(by_wordnet_id) > 1:
-        raise InputError(f"{path} mixes WordNet ids and numbers; use one kind")
-    if negative := [name for name, value in values.items() if value < 0]:
-        raise InputError(f"{path}: the label of {some(negative)} is negative")
-    is_known = by_wordnet_id == {True}
-    return Labels(values, str(path.absolute()), 1 if is_known else None, is_known)
-
-
-def _from_class_folders(images: Mapping[str, Path], needed: Collection[str]) -> Labels | None:
-    known = wordnet_labels()
-    values = {}
-    for name, path in images.items():
-        if ids := [
-            part for part in path.absolute().parts[-name.count("/") - 2 : -1] if part in known
-        ]:
-            values[name] = known[ids[-1]]
-    if values and (strays := [images[name] for name in needed if name not in values]):
-        raise InputError(
-            f"no label for {some(strays)}: not in a folder named by an ImageNet WordNet id"
-        )
-    return Labels(values, "WordNet folder names", 1, True) if values else None
-
-
-def _nearby(folder: Path, names: Collection[str], needed: Collection[str]) -> Labels | None:
-    """The nearest file that names the images: in their folder, or one or two above it."""
-    folder = folder.resolve()
-    for place in [folder, *folder.parents[:2]]:
-        found = []
-        for path in sorted(
-            [*place.glob("[!.]*.[cCtT][sS][vV]"), *place.glob("[!.]*.[tT][xX][tT]")]
-        ):
-            is_called_labels = path.stem.lower() in ("label", "labels")
-            try:
-                if is_called_labels or path.stat().st_size <= MAX_TABLE_BYTES:
-                    entries = read_entries(path, names, allow_positions=is_called_labels)
-                    found += [_from_entries(path, entries, needed)] if entries else []
-            except (NotTableError, OSError) as error:
-                if is_called_labels:
-                    warn(f"not used: {error}")
-        if any(other.values[name] != found[0].values[name] for other in found for name in needed):
+    def covering(self, names: Collection[str]) -> "Labels | None":
+        """These labels, if each of the images has one."""
+        unlabelled = [name for name in names if name not in self.values]
+        if unlabelled and self.is_tentative:
+            warn(f"{self.origin} are not taken for labels: {some(unlabelled)} lie outside them")
+            return None
+        if unlabelled:
             raise InputError(
-                f"{some(each.origin for each in found)} give different labels; "
-                "choose one with --labels"
+                f"{self.origin}: no label for {some(unlabelled)}; add it (a line missing from "
+                "a bare list shifts every later label), or pass another file or `none` as --labels"
             )
-        if found:
-            return found[0]
-    return None
+        return self
+
+    def refuse_shift(self, predicted: Predictions, bases: Sequence[int]) -> None:
+        """Stop if, from some row on, the predictions fit the neighbouring rows better."""
+        last_first = sorted(
+            (name for name in predicted if name in self.rows), key=self.rows.__getitem__
+        )[::-1]
+        counts = Counter(self.column)
+        if len(counts) < 2:
+            return
+        # With few classes, a prediction often equals a neighbour's label by chance.
+        pairs = len(self.column) * (len(self.column) - 1)
+        chance = max(sum(count * (count - 1) for count in counts.values()) / pairs, 0.02)
+        enough = math.log(_CHANCE_OF_FALSE_SHIFT) / math.log(chance)
+        for base, shift in ((base, shift) for base in bases for shift in _SHIFTS):
+            lead, leads = 0, {}
+            for name in last_first:
+                row, top = self.rows[name], predicted[name] - 1 + base
+                lead += 0 <= row + shift < len(self.column) and self.column[row + shift] == top
+                lead -= self.column[row] == top
+                leads[name] = lead
+            if leads and leads[first := max(leads, key=leads.__getitem__)] >= enough:
+                side, fault = ("above", "missing") if shift < 0 else ("below", "extra")
+                raise InputError(
+                    f"{self.origin} is shifted: from {first} on, or earlier, the clean predictions "
+                    f"fit the label {abs(shift)} {side} each image's own; look for a line that is "
+                    f"{fault} before there"
+                )
 
 
-def find_labels(
-    given: str | Path | None, folder: Path, images: Mapping[str, Path], needed: Collection[str]
-) -> Labels | None:
-    """Return labels that cover `needed`, or None if there are none to be had."""
-    if given == NO_LABELS:
-        return None
-    if given:
-        return _from_entries(Path(given), read_entries(Path(given), images), needed)
-    return _from_class_folders(images, needed) or _nearby(folder, images, needed)
-
-
-def check_range(labels: Labels, classes: int) -> None:
-    """For settled labels."""
-    highest, shift = highest_label(classes), 1 - (labels.base or 0)
+def _counting_from_one(labels: Labels, base: int, classes: int) -> Labels:
+    shift, highest = 0 if labels.counts_from_one else 1 - base, highest_label(classes)
+    values = {name: value + shift for name, value in labels.values.items()}
     if wrong := [
-        f"{name} ({value - shift})"
-        for name, value in labels.values.items()
+        f"{name} ({value - 1 + base})"
+        for name, value in values.items()
         if not 1 <= value <= highest
     ]:
         raise InputError(
-            f"{labels.origin}: label out of range {1 - shift} to {highest - shift} for "
-            f"{some(wrong)}"
+            f"{labels.origin}: label out of range {base} to {highest - 1 + base} for {some(wrong)}"
         )
+    return replace(labels, values=values, base=base, counts_from_one=True)
+
+
+def _evidence_names(labels: Labels, used: Sequence[str], others: Sequence[str]) -> list[str]:
+    """Images spread over those in use and the last of them, then others if those are few."""
+    names = spread(used, _SAMPLE)
+    names += sorted(used, key=labels.rows.__getitem__)[-_TAIL:] if labels.rows else []
+    spare = [name for name in others if name in labels.values and name not in names]
+    return list(dict.fromkeys(names + spread(spare, max(0, _SAMPLE - len(used)))))
 
 
 def settle(
     labels: Labels,
     stated_base: int | None,
-    predict: Callable[[Sequence[str]], Mapping[str, int]],
+    predict: Callable[[Sequence[str]], Predictions],
     classes: int,
-    among: Collection[str],
-) -> Labels:
-    """Return the labels counting from 1. A label off by one makes any attack look perfect."""
-    names = [name for name in among if name in labels.values]
-    count = min(_SAMPLE, len(names))
-    predicted = predict([names[index * len(names) // count] for index in range(count)])
+    used: Sequence[str],
+    others: Sequence[str] = (),
+) -> Labels | None:
+    """Return the labels counting from 1. A label off by one makes any attack look perfect.
+
+    `others` are further originals that may be asked. None means that these were no labels.
+    """
+    predicted = predict(_evidence_names(labels, used, others))
+    is_known = labels.counts_from_one
     agreeing = [
         sum(labels.values[name] + 1 - base == top for name, top in predicted.items())
         for base in (0, 1)
     ]
-    best = int(agreeing[1] >= agreeing[0])
-    is_clear = agreeing[best] >= max(1, len(predicted) / 4, 3 * agreeing[1 - best])
-    evidence = (
-        f"of {len(predicted)} clean predictions, "
-        f"{agreeing[1]} agree with base 1 and {agreeing[0]} with base 0"
+    best = 1 if is_known else int(agreeing[1] >= agreeing[0])
+    likeliest = [base for base in (0, 1) if agreeing[base] == max(agreeing)]
+    labels.refuse_shift(predicted, [labels.base or 0] if is_known else likeliest)
+    evidence = f"of {len(predicted)} clean predictions, {agreeing[1]} agree" + (
+        "" if is_known else f" with base 1 and {agreeing[0]} with base 0"
     )
-    if labels.counts_from_one:
+    fits = agreeing[best] >= max(1, len(predicted) / 4, 3 * agreeing[1 - best])
+    is_clear = fits and agreeing[best] - agreeing[1 - best] >= _LEAST_LEAD
+    if is_known:
         if stated_base not in (None, labels.base):
             warn(f"--label_base is ignored: the base of {labels.origin} is known")
-        check_range(labels, classes)
-        evidence = f"{agreeing[1]} of {len(predicted)} clean predictions agree"
-        if not (is_clear and best == 1):
-            warn(f"{labels.origin} may not belong to these images: {evidence}")
-        log.info("Labels: %s (%s)", labels.origin, evidence)
-        return labels
-    if stated_base is None and not is_clear:
-        raise InputError(
-            f"cannot tell whether {labels.origin} counts from 0 or 1: {evidence}; "
-            "check the labels, or state --label_base"
-        )
-    if stated_base is not None and is_clear and best != stated_base:
+        base = labels.base
+    elif is_clear and stated_base not in (None, best):
         raise InputError(f"--label_base {stated_base} does not fit {labels.origin}: {evidence}")
-    base = best if stated_base is None else stated_base
-    settled = replace(
-        labels,
-        values={name: value + 1 - base for name, value in labels.values.items()},
-        base=base,
-        counts_from_one=True,
-    )
-    check_range(settled, classes)
-    if not is_clear:
+    elif labels.may_be_devkit and not fits:
+        raise InputError(f"{labels.origin} does not fit the images: {evidence}. {DEVKIT_ORDER}")
+    else:
+        base = best if is_clear else labels.earlier_base if stated_base is None else stated_base
+    if base is None and labels.is_tentative:
+        warn(f"{labels.origin} are not taken for labels: {evidence}; --label_base insists on them")
+        return None
+    if base is None:
+        raise InputError(
+            f"cannot tell the base of {labels.origin}, 0 or 1: {evidence}; "
+            "check the labels and their class order, or state --label_base"
+        )
+    is_backed = fits and (is_known or base == best)
+    if not is_backed:
         warn(f"{labels.origin} may not belong to these images: {evidence}")
     log.info("Labels: %s, base %d (%s)", labels.origin, base, evidence)
-    return settled
+    return replace(_counting_from_one(labels, base, classes), doubt=None if is_backed else evidence)

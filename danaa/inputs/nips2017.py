@@ -1,14 +1,14 @@
 """The NIPS 2017 development set: fetching it, and recognising it."""
 
 import hashlib
-import os
 import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..checkpoints.archives import cache_dir, check_size, download, staging
-from ..messages import InputError, log
+from ..checkpoints import downloads
+from ..checkpoints.archives import DamagedArchiveError, cache_dir, check_size
+from ..messages import InputError
 
 NAME = "nips2017"
 IMAGES = 1000
@@ -46,12 +46,15 @@ def _unpack(archive: Path, destination: Path) -> None:
         "labels.txt": labels
     }
     (destination / "images").mkdir()
-    with zipfile.ZipFile(archive) as members:
-        sizes = [member.file_size for member in members.infolist()]
-        check_size(archive.name, sum(sizes), len(sizes))
-        for member in members.namelist():
-            if path := wanted.pop(member.partition("/")[2], None):
-                path.write_bytes(members.read(member))
+    try:
+        with zipfile.ZipFile(archive) as members:
+            sizes = [member.file_size for member in members.infolist()]
+            check_size(archive.name, sum(sizes), len(sizes))
+            for member in members.namelist():
+                if path := wanted.pop(member.partition("/")[2], None):
+                    path.write_bytes(members.read(member))
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise DamagedArchiveError(f"{archive.name} is cut off or damaged ({error})") from error
     if (
         wanted
         or not begins(images)
@@ -65,13 +68,8 @@ def _unpack(archive: Path, destination: Path) -> None:
 def fetch() -> Path:
     """Return the folder of images, downloading them if need be. labels.txt lies beside it."""
     if not folder().is_dir():
-        url = f"{(os.environ.get('DANAA_MIRROR') or _ADDRESS).rstrip('/')}/{_COMMIT}.zip"
-        log.info("Downloading the NIPS 2017 set from %s", url)
-        with staging(folder().parent) as staged:
-            try:
-                _unpack(download(url, None, staged.parent), staged)
-            except (zipfile.BadZipFile, zlib.error) as error:
-                raise InputError(f"{url} is cut off or damaged ({error}); retry") from error
+        address = downloads.address_of(f"{_COMMIT}.zip", _ADDRESS)
+        downloads.fetch(address, None, folder().parent, _unpack)
     return folder()
 
 

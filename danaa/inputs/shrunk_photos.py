@@ -4,6 +4,7 @@ import math
 import tempfile
 import threading
 import weakref
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import IO
@@ -24,11 +25,13 @@ class ShrunkPhotos:
 
     @cached_property
     def _file(self) -> IO[bytes]:
-        file = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as this object)
+        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  (it lives as long as this object)
         weakref.finalize(self, file.close)
         return file
 
-    def read(self, path: Path, size: Size) -> np.ndarray:
+    def read(self, path: Path, size: Size | None) -> np.ndarray:
+        if size is None:
+            return read_image(path)
         shape = (*size, 3)
         with self._lock:
             if (path, size) in self._offsets:
@@ -36,8 +39,9 @@ class ShrunkPhotos:
                 return np.frombuffer(self._file.read(math.prod(shape)), np.uint8).reshape(shape)
         pixels = read_image(path, size)
         if path.stat().st_size >= _LEAST_SHRINKAGE * pixels.nbytes:
-            with self._lock:
+            # On a full disk the photo is simply decoded again.
+            with self._lock, suppress(OSError):
                 end = self._file.seek(0, 2)
-                self._file.write(pixels.tobytes())
-                self._offsets[path, size] = end
+                if self._file.write(pixels.tobytes()) == pixels.nbytes:
+                    self._offsets[path, size] = end
         return pixels

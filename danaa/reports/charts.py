@@ -7,8 +7,7 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from ..evaluation.verdicts import row_title
-from ..storage import Record
+from ..records.results import Rate, Results, Run
 from .tables import model_title, sweep_points
 
 
@@ -17,7 +16,7 @@ def _chart(
     x_label: str,
     y_label: str,
     xs: Sequence[float],
-    lines: Mapping[str, Sequence[Record]],
+    lines: Mapping[str, Sequence[np.ndarray]],
 ) -> bytes:
     # Values that span decades would pile up at one end, so they are spaced evenly.
     positive = [x for x in xs if x > 0]
@@ -27,9 +26,7 @@ def _chart(
         axes = figure.subplots()
         drawn = []
         for rates in lines.values():
-            percent, low, high = (
-                [rate[key] for rate in rates] for key in ("percent", "low", "high")
-            )
+            percent, low, high = np.array(rates).T
             drawn += axes.plot(places, percent, marker="o", markersize=4, clip_on=False)
             axes.fill_between(
                 places, low, high, color=drawn[-1].get_color(), alpha=0.12, linewidth=0
@@ -43,29 +40,39 @@ def _chart(
     return svg.getvalue()
 
 
-def _mean_over_seeds(runs: Sequence[Record], column: int) -> Record:
-    rates = [run["scores"][column]["success_rate"] for run in runs]
-    return {key: np.mean([rate[key] for rate in rates]) for key in ("percent", "low", "high")}
+def _point(rates: Sequence[Rate | None]) -> np.ndarray:
+    """The mean, with its band. A void rate leaves a gap."""
+    rows = [[rate.percent, rate.low, rate.high] if rate else [np.nan] * 3 for rate in rates]
+    return np.asarray(np.mean(rows, axis=0))
 
 
-def charts(results: Record) -> dict[str, bytes]:
+def _over_seeds(runs: Sequence[Run], column: int) -> np.ndarray:
+    scores = (run.scores[column] for run in runs)
+    return _point([None if score.void else score.success_rate for score in scores])
+
+
+def charts(results: Results) -> dict[str, bytes]:
     """Each ablation, then accuracy against epsilon, by title."""
     found = {}
     for (option, source, attack), points in sweep_points(results).items():
         lines = {
-            row_title(score) + "*" * score["white_box"]: [
-                _mean_over_seeds(runs, column) for runs in points.values()
+            score.full_title + "*" * score.white_box: [
+                _over_seeds(runs, column) for runs in points.values()
             ]
-            for column, score in enumerate(next(iter(points.values()))[0]["scores"])
+            for column, score in enumerate(next(iter(points.values()))[0].scores)
         }
         title = f"{attack} from {model_title(source)}, against {option}"
         found[title] = _chart(title, option, "success rate (%)", list(points), lines)
-    if verdicts := results["verdicts"]:
+    curves = {
+        verdict.full_title: {point.epsilon: point.accuracy for point in verdict.curve}
+        for verdict in results.verdicts
+        if not verdict.void
+    }
+    if epsilons := sorted({epsilon for curve in curves.values() for epsilon in curve}):
         lines = {
-            row_title(verdict): [point["accuracy"] for point in verdict["curve"]]
-            for verdict in verdicts
+            name: [_point([curve.get(epsilon)]) for epsilon in epsilons]
+            for name, curve in curves.items()
         }
-        epsilons = [point["epsilon"] for point in verdicts[0]["curve"]]
         title = "Accuracy under the worst attack, against epsilon"
         found[title] = _chart(title, "epsilon (grey levels)", "accuracy (%)", epsilons, lines)
     return found

@@ -1,83 +1,138 @@
 """The files that results are saved as."""
 
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from ..evaluation.comparison import source_of
-from ..evaluation.rates import RATES
-from ..messages import log
-from ..storage import Record, to_json, write_keeping_earlier
-from .tables import all_tables, paper_table
-from .text import csv_text, latex, markdown, table_csv
+from ..inputs.images import RUN_MARKER
+from ..messages import InputError
+from ..records.results import RATES, Results
+from ..records.versions import to_json
+from ..storage import write_keeping_earlier
+from .comparisons import all_tables
+from .layout import Gallery
+from .tables import closing_notes, paper_table
+from .text import csv_text, latex, markdown, markdown_text, table_csv
 
-if TYPE_CHECKING:
-    from .gallery import Gallery
-
-
-def result_paths(output_file: Path) -> tuple[Path, Path]:
-    """The CSV and the JSON: the named file is one, and the other lies beside it."""
-    if output_file.suffix.lower() == ".json":
-        return output_file.with_suffix(".csv"), output_file
-    return output_file, output_file.parent / f"{output_file.stem}.json"
+Pictures = Callable[[], Gallery | None]  # Only a page is worth the time that these take.
+Renderer = Callable[[Results, Pictures], str]
+Files = Sequence[Mapping[Path, Renderer]]  # Each group is written together, or not at all.
 
 
 def _rounded(value: float | None, digits: int = 2) -> float | None:
     return None if value is None else round(value, digits)
 
 
-def _tidy_rows(results: Record) -> Iterator[Record]:
-    options = list(
-        dict.fromkeys(
-            name for run in results["runs"] if run["attack"] for name in run["attack"]["options"]
-        )
-    )
-    for run in results["runs"]:
-        attack, perturbation = run["attack"] or {"name": None, "options": {}}, run["perturbation"]
-        for score in run["scores"]:
+def _tidy_rows(results: Results) -> Iterator[dict[str, object]]:
+    options = dict.fromkeys(name for run in results.runs for name in run.options)
+    for run in results.runs:
+        unchanged = run.perturbation.unchanged
+        for score in run.scores:
             yield {
-                "model": score["model"],
-                "title": score["title"],
-                "defense": score["defense"],
-                "white_box": score["white_box"],
-                "images": len(run["images"]),
+                "model": score.model,
+                "title": score.title,
+                "defense": score.defense,
+                "white_box": score.white_box,
+                "images": len(run.images),
                 **{
-                    rate + suffix: _rounded(score[rate] and score[rate][key])
-                    for rate in RATES
+                    name + suffix: _rounded(getattr(score.rate(name), key, None))
+                    for name in RATES
                     for suffix, key in (("", "percent"), ("_low", "low"), ("_high", "high"))
                 },
-                "largest_perturbation": perturbation["largest"],
-                "psnr": _rounded(perturbation["psnr"]),
-                "ssim": _rounded(perturbation["ssim"], 4),
-                "weights": results["weights"][score["model"]]["origin"],
-                "folder": run["title"],
-                "source": source_of(run),
-                "attack": attack["name"],
-                **{name: attack["options"].get(name) for name in options},
+                "largest_perturbation": run.perturbation.largest,
+                "psnr": _rounded(run.perturbation.psnr),
+                "ssim": _rounded(run.perturbation.ssim, 4),
+                "weights": results.weights[score.model].origin,
+                "folder": run.title,
+                "source": run.source,
+                "attack": run.attack_name,
+                **{name: run.options.get(name) for name in options},
+                "unchanged": None if unchanged is None else len(unchanged),
+                "void": score.void,
+                "caveats": " | ".join(map(str, score.caveats)),
             }
 
 
-def tidy_csv(results: Record) -> str:
+def _tidy_csv(results: Results, _: Pictures) -> str:
     rows = list(_tidy_rows(results))
     return csv_text([list(rows[0]), *(list(row.values()) for row in rows)])
 
 
-def write_results(results: Record, csv_path: Path, json_path: Path) -> None:
-    write_keeping_earlier({csv_path: tidy_csv(results), json_path: to_json(results)})
-    log.info("Wrote %s and %s", csv_path, json_path)
+def _markdown(results: Results, _: Pictures) -> str:
+    notes = (f"{markdown_text(note)}\n" for note in closing_notes(results))
+    return "\n".join([*map(markdown, all_tables(results)), *notes])
 
 
-def write_reproduction(folder: Path, results: Record, gallery: "Gallery") -> None:
+def _page(results: Results, pictures: Pictures) -> str:
     from .page import page
 
-    table = paper_table(results)
-    texts = {
-        "results.json": to_json(results),
-        "results.csv": tidy_csv(results),
-        "table.csv": table_csv(table),
-        "table.md": "\n".join(map(markdown, all_tables(results))),
-        "table.tex": latex(table),
-        "report.html": page(results, gallery),
+    return page(results, pictures())
+
+
+_RENDERERS: dict[str, Renderer] = {
+    ".json": lambda results, _: to_json(results),
+    ".md": _markdown,
+    ".tex": lambda results, _: "\n".join(map(latex, all_tables(results))),
+    ".html": _page,
+    ".htm": _page,
+    **dict.fromkeys([".csv", ".txt", ".log"], _tidy_csv),
+}
+
+
+def writable(path: Path, flag: str, without_suffix: str = ".csv") -> dict[Path, Renderer]:
+    """The file with its format, which its suffix names. This comes before the long work."""
+    if path.is_dir():
+        raise InputError(f"{flag} {path} is a folder; name a file")
+    if path.name == RUN_MARKER:
+        raise InputError(f"{flag}: {path} would pass for a manifest; choose another name")
+    if not (renderer := _RENDERERS.get(path.suffix.lower() or without_suffix)):
+        raise InputError(f"{flag} {path} must end in .csv, .json, .md, .tex or .html")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise InputError(
+            f"cannot write {path} ({error.strerror}); choose another place with {flag}"
+        ) from error
+    return {path: renderer}
+
+
+def verification_files(output_file: Path, report: str | Path | None) -> Files:
+    """The named file, with a CSV and a JSON beside it, and then the report."""
+    files = writable(output_file, "--output_file")
+    for suffix in (".csv", ".json"):
+        if _RENDERERS[suffix] not in files.values():
+            files |= writable(output_file.with_suffix(suffix), "--output_file")
+    if not report:
+        return [files]
+    if Path(report).resolve() in [path.resolve() for path in files]:
+        raise InputError(f"--report {report} is where the results go; choose another name")
+    return [files, writable(Path(report), "--report", ".html")]
+
+
+def reproduction_files(folder: Path) -> Files:
+    files: dict[str, Renderer] = {
+        "results.json": _RENDERERS[".json"],
+        "results.csv": _tidy_csv,
+        "table.csv": lambda results, _: table_csv(paper_table(results)),
+        "table.md": _markdown,
+        "table.tex": lambda results, _: latex(paper_table(results)),
+        "report.html": _page,
     }
-    write_keeping_earlier({folder / name: text for name, text in texts.items()})
-    log.info("Wrote %s in %s", ", ".join(texts), folder)
+    return [{folder / name: renderer for name, renderer in files.items()}]
+
+
+@dataclass(frozen=True)
+class Unsaved:
+    """Results that can be shown first, so that a full disk does not lose them."""
+
+    results: Results
+    files: Files
+    pictures: Pictures = lambda: None
+
+    def save(self) -> None:
+        for group in self.files:
+            write_keeping_earlier(
+                {path: render(self.results, self.pictures) for path, render in group.items()}
+            )

@@ -1,6 +1,13 @@
-"""A table, apart from any format."""
+"""A table and a gallery, apart from any format."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count, product
+from string import ascii_lowercase
+
+import numpy as np
+
+from ..records.results import Caveat
 
 
 @dataclass(frozen=True)
@@ -9,6 +16,7 @@ class Cell:
     percent: float | None = None  # colours the heat map
     best: bool = False
     starred: bool = False
+    caveats: list[Caveat] | None = None  # None in a cell that stands for no figure
 
 
 @dataclass
@@ -19,3 +27,47 @@ class Table:
     notes: list[str] = field(default_factory=list)
     text_columns: int = 1  # the rest hold figures
     breaks: list[int] = field(default_factory=list)  # rows that start a group
+
+    @cached_property
+    def _marks(self) -> dict[Caveat, str]:
+        """A letter for each caveat, but none for one that weakens every figure."""
+        held = [cell.caveats for row in self.rows for cell in row if cell.caveats is not None]
+        letters = ("".join(each) for n in count(1) for each in product(ascii_lowercase, repeat=n))
+        return {
+            caveat: next(letters) if caveat.void or any(caveat not in each for each in held) else ""
+            for caveat in dict.fromkeys(caveat for each in held for caveat in each)
+        }
+
+    def marks(self, cell: Cell) -> str:
+        return ",".join(filter(None, map(self._marks.__getitem__, cell.caveats or [])))
+
+    def with_marks(self, cell: Cell) -> str:
+        marks = self.marks(cell)
+        return cell.text + "*" * cell.starred + (f" [{marks}]" if marks else "")
+
+    @property
+    def all_notes(self) -> list[str]:
+        caveats = [
+            f"[{mark}] {caveat}." if mark else f"All figures: {caveat}."
+            for caveat, mark in self._marks.items()
+        ]
+        return [*caveats, *self.notes]
+
+
+@dataclass(frozen=True)
+class Example:
+    name: str
+    before: str
+    after: str
+    clean: np.ndarray
+    adversarial: np.ndarray
+    perturbation: np.ndarray
+    attribution: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Gallery:
+    run: str
+    model: str  # whose predictions are named
+    magnification: float
+    examples: list[Example]

@@ -6,18 +6,18 @@ from pathlib import Path
 import jinja2
 
 from ..inputs.images import encode_png
-from ..messages import log
-from ..storage import Record, write_keeping_earlier
+from ..records.results import Results
 from .charts import charts
-from .gallery import Gallery
-from .tables import all_tables, closing_notes, perturbation_line, run_title
+from .comparisons import all_tables
+from .layout import Gallery
+from .tables import closing_notes, perturbation_line, run_title
 
 
 def _data_address(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def page(results: Record, gallery: Gallery) -> str:
+def page(results: Results, gallery: Gallery | None) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -38,8 +38,3 @@ def page(results: Record, gallery: Gallery) -> str:
         charts=charts(results),
         gallery=gallery,
     )
-
-
-def write_page(path: Path, results: Record, gallery: Gallery) -> None:
-    write_keeping_earlier({path: page(results, gallery)})
-    log.info("Wrote %s", path)

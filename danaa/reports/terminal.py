@@ -27,10 +27,9 @@ def print_table(table: Table) -> None:
         )
     for index, row in enumerate(table.rows):
         cells = (
-            Text(printable(cell.text) + "*" * cell.starred, "bold" if cell.best else "")
-            for cell in row
+            Text(printable(table.with_marks(cell)), "bold" if cell.best else "") for cell in row
         )
         shown.add_row(*cells, end_section=index + 1 in table.breaks)
     console.print(Text(f"\n{printable(table.title)}\n", "bold"))
     console.print(shown)
-    print_lines(["", *table.notes] if table.notes else [])
+    print_lines(["", *table.all_notes] if table.all_notes else [])

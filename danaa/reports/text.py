@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from .layout import Cell, Table
@@ -34,28 +35,40 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
 
 
 def table_csv(table: Table) -> str:
-    """Plain numbers, so no stars and no spread."""
-    rows = (
-        [cell.text if cell.percent is None else round(cell.percent, 2) for cell in row]
-        for row in table.rows
-    )
-    return csv_text([table.header, *rows])
+    """Plain numbers, so no stars and no spread. A void figure's cell is empty."""
+
+    def figure(cell: Cell) -> object:
+        return cell.text if cell.caveats is None else cell.percent and round(cell.percent, 2)
+
+    def caveats(row: Sequence[Cell]) -> str:
+        columns = defaultdict(list)
+        for title, cell in zip(table.header, row, strict=True):
+            for caveat in cell.caveats or []:
+                columns[caveat].append(title)
+        return " | ".join(f"{', '.join(titles)}: {caveat}" for caveat, titles in columns.items())
+
+    rows: list[Sequence[object]] = [table.header, *([*map(figure, row)] for row in table.rows)]
+    if any(notes := [*map(caveats, table.rows)]):
+        rows = [[*row, note] for row, note in zip(rows, ["Caveats", *notes], strict=True)]
+    return csv_text(rows)
 
 
-def _markdown_text(text: str) -> str:
+def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&$~#])", r"\\\1", " ".join(text.split()))
 
 
 def markdown(table: Table) -> str:
     def cell_text(cell: Cell) -> str:
-        text = _markdown_text(cell.text)
-        return (f"**{text}**" if cell.best else text) + r"\*" * cell.starred
+        text, marks = markdown_text(cell.text), table.with_marks(cell).removeprefix(cell.text)
+        return (f"**{text}**" if cell.best else text) + re.sub(r"[][*]", r"\\\g<0>", marks)
 
     rule = ["---" if column < table.text_columns else "---:" for column in range(len(table.header))]
-    rows = [map(_markdown_text, table.header), rule, *(map(cell_text, row) for row in table.rows)]
+    rows = [map(markdown_text, table.header), rule, *(map(cell_text, row) for row in table.rows)]
     body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     return (
-        "\n\n".join([f"### {_markdown_text(table.title)}", body, *map(_markdown_text, table.notes)])
+        "\n\n".join(
+            [f"### {markdown_text(table.title)}", body, *map(markdown_text, table.all_notes)]
+        )
         + "\n"
     )
 
@@ -76,8 +89,9 @@ def _latex_text(text: str) -> str:
 
 def latex(table: Table) -> str:
     def cell_text(cell: Cell) -> str:
-        text = _latex_text(cell.text)
-        return (rf"\textbf{{{text}}}" if cell.best else text) + "$^*$" * cell.starred
+        text, marks = _latex_text(cell.text), table.marks(cell)
+        raised = "$^*$" * cell.starred + (rf"\textsuperscript{{{marks}}}" if marks else "")
+        return (rf"\textbf{{{text}}}" if cell.best else text) + raised
 
     rows = [
         ("\\midrule\n" if index in table.breaks else "") + " & ".join(map(cell_text, row)) + r" \\"
@@ -88,7 +102,7 @@ def latex(table: Table) -> str:
         r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table*}",
         r"\centering",
-        rf"\caption{{{_latex_text(' '.join([f'{table.title}.', *table.notes]))}}}",
+        rf"\caption{{{_latex_text(' '.join([f'{table.title}.', *table.all_notes]))}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{columns}}}",
         r"\toprule",

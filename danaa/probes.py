@@ -1,0 +1,61 @@
+"""Knowing a model by its answers, whatever file or function it comes in."""
+
+import numpy as np
+
+from .inputs.classes import first_label
+from .inputs.images import BUNDLED_PHOTOS, Size, read_image
+from .records.manifest import Probe
+
+_KEPT = 10  # The highest logits of each image are stored.
+_TOLERANCE = 0.1  # This covers bfloat16 and another resizing filter, but not other weights.
+_LEAST_PROBABILITY = 1e-30
+
+
+def probe_images(size: Size) -> list[np.ndarray]:
+    """Manifests hold the answers to these, so they must never change."""
+    photos = [
+        read_image(BUNDLED_PHOTOS / f"{name}.png", size)
+        for name in ("camera", "cat", "coffee", "rocket")
+    ]
+    return [*photos, *(photo[::-1, :, ::-1].copy() for photo in photos)]
+
+
+def summarise(logits: np.ndarray) -> Probe:
+    first = first_label(logits.shape[1])
+    return [
+        {int(index) + first: float(f"{row[index]:.5g}") for index in np.argsort(-row)[:_KEPT]}
+        for row in logits
+    ]
+
+
+def _in_proportion(first: np.ndarray, second: np.ndarray) -> bool:
+    norms = np.linalg.norm(first) * np.linalg.norm(second)
+    return bool(norms and np.vdot(first, second) / norms >= np.sqrt(1 - _TOLERANCE**2))
+
+
+def _less_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    _, index, counts = np.unique(groups, return_inverse=True, return_counts=True)
+    return np.asarray(values - (np.bincount(index, values) / counts)[index])
+
+
+def matches(probe: Probe, scores: np.ndarray) -> bool:
+    """Whether these scores of the probe images are the same model's, as logits or probabilities."""
+    if scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=0.02):
+        scores = np.log(np.where(scores > _LEAST_PROBABILITY, scores, np.nan))
+    first = first_label(scores.shape[1])
+    cells = [
+        (image, label, logit, scores[image, label - first])
+        for image, logits in enumerate(probe)
+        for label, logit in logits.items()
+        if 0 <= label - first < scores.shape[1] and np.isfinite(scores[image, label - first])
+    ]
+    if len(cells) < 2 * len(probe):
+        return False
+    images, labels, *both = np.array(cells).T
+    centred = [_less_means(values, images) for values in both]
+    if len(set(labels)) > _KEPT:
+        return _in_proportion(*centred)
+    # Two models with few classes can lean the same way, so their changes must agree as well.
+    return _in_proportion(*centred) and _in_proportion(
+        *(_less_means(values, labels) for values in centred)
+    )

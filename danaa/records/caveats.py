@@ -1,0 +1,135 @@
+"""What weakens or voids a figure. Each caveat follows from facts that the results hold."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from ..messages import some
+from .manifest import Flips
+from .results import Caveat, Run, Score
+
+TRUNCATION = 1  # Tools that truncate to 8 bits overshoot their budget by one grey level.
+_VOID_PERCENT, _WEAK_PERCENT = 10, 50
+
+
+def _of_pixels(run: Run) -> Iterator[Caveat]:
+    found, total = run.perturbation, len(run.images)
+    if found.over_budget and found.budget is not None:
+        is_rounding = not run.attack and found.largest <= found.budget + TRUNCATION
+        yield Caveat(
+            "over_budget",
+            f"{len(found.over_budget)} of {total} images are over the budget of {found.budget:g}, "
+            f"at up to {found.largest} ({some(found.over_budget, 3)}); "
+            + (
+                "saving by truncation does that"
+                if is_rounding
+                else "check the originals, or give the true --max_epsilon"
+            ),
+            void=not is_rounding,
+        )
+    if unchanged := found.unchanged or (run.images if found.largest == 0 else []):
+        yield Caveat(
+            "unchanged",
+            f"{len(unchanged)} of {total} images are unchanged, so they test no robustness "
+            f"({some(unchanged, 3)})",
+            void=len(unchanged) == total,
+        )
+    if 0 < found.largest < math.floor(budget := run.options.get("max_epsilon", 0)):
+        yield Caveat(
+            "budget_unused", f"the attack used only {found.largest} of its {budget:g} grey levels"
+        )
+    if run.preparation:
+        yield Caveat(
+            "originals_resized",
+            f"the clean images are the originals under the resizing that fits: {run.preparation}",
+        )
+    if run.changed_originals:
+        yield Caveat(
+            "originals_changed",
+            f"the originals are not the files that were attacked: {some(run.changed_originals, 3)}",
+        )
+
+
+def _of_sample(run: Run) -> Iterator[Caveat]:
+    left_out = {
+        "missing": run.missing,
+        "extra": run.extra,
+        "damaged": list(run.damaged),
+        "replaced since the attack": run.replaced,
+    }
+    for why, names in left_out.items():
+        if names:
+            yield Caveat("left_out", f"left out, {why}: {some(names)}")
+    if not run.labels:
+        yield Caveat("no_labels", "there are no labels, so only the flip rate is known")
+        return
+    covered = len(set(run.labels))
+    if run.classes_in_input and 2 * covered <= min(len(run.labels), run.classes_in_input):
+        yield Caveat(
+            "unfair_sample",
+            f"these images cover only {covered} of the input's {run.classes_in_input} classes",
+        )
+    if run.changed_labels:
+        yield Caveat(
+            "labels_changed",
+            f"the labels changed since the attack, which aimed at the old ones, for "
+            f"{some(run.changed_labels, 3)}",
+        )
+    if run.label_doubt:
+        yield Caveat(
+            "labels_doubtful", f"the labels may not belong to these images: {run.label_doubt}"
+        )
+
+
+def _of_attack(run: Run) -> Iterator[Caveat]:
+    if not run.sources:
+        yield Caveat(
+            "unknown_source", "the source is not recorded, so any target may be white-box unmarked"
+        )
+    own = [
+        Flips(score.flip_rate.count, score.flip_rate.total)
+        for score in run.scores
+        if score.white_box and not score.defense
+    ]
+    flips = max(own, key=lambda each: each.count, default=run.source_flips)
+    if flips and 100 * flips.count < _WEAK_PERCENT * flips.total:
+        yield Caveat(
+            "weak_attack",
+            f"the attack changes only {flips.count} of {flips.total} predictions of its own "
+            "source, so a target that withstands it has shown little",
+            void=100 * flips.count < _VOID_PERCENT * flips.total,
+        )
+
+
+def _of_target(run: Run, score: Score) -> Iterator[Caveat]:
+    if accuracy := score.clean_accuracy:
+        said = f"{score.full_title} has a clean accuracy of {accuracy.percent:.1f}%"
+        if accuracy.percent < _VOID_PERCENT or accuracy.percent <= 100 / score.classes:
+            remedy = "check its input range, its class order and the labels"
+            yield Caveat("low_accuracy", f"{said}; {remedy}", void=True)
+        elif accuracy.percent < _WEAK_PERCENT:
+            yield Caveat("low_accuracy", f"{said}, and its success rate counts those errors too")
+    if flips := score.self_disagreement:
+        yield Caveat(
+            "unrepeatable",
+            f"{score.full_title} gives other scores from call to call, and disagrees with itself "
+            f"on {flips.count} of {flips.total} clean images",
+        )
+    if not score.white_box and any(source.model == score.model for source in run.sources):
+        yield Caveat(
+            "other_weights",
+            f"{score.title} has other weights than the images were made with, so it is not "
+            "marked white-box",
+        )
+
+
+def assess(run: Run) -> None:
+    """Add its caveats to each of the run's scores."""
+    of_run = [*_of_pixels(run), *_of_attack(run), *_of_sample(run)]
+    for score in run.scores:
+        score.caveats = [*_of_target(run, score), *of_run, *score.caveats]
+        score.void = any(caveat.void for caveat in score.caveats)
+
+
+def merged(scores: Iterable[Score]) -> list[Caveat]:
+    """The caveats of a figure that is worked out from these scores."""
+    return list(dict.fromkeys(caveat for score in scores for caveat in score.caveats))
