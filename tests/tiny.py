@@ -45,6 +45,20 @@ def weights_of(architecture, variant="", classes=1001):
     return weights
 
 
+def probabilities_of(variant=""):
+    """The tiny model as a user's function. A variant shares only its first layers."""
+    import tensorflow as tf
+    from danaa.nets.blueprint import trace
+    from danaa.nets.network import Network
+
+    weights = weights_of(ARCHITECTURE)
+    if variant:
+        name = "Tiny/Logits/Logits/weights"
+        weights[name] = synthetic_weight(f"{variant}/weights", weights[name].shape)
+    forward = tf.function(Network(trace(ARCHITECTURE), weights).forward, autograph=False)
+    return lambda pixels: tf.nn.softmax(forward(tf.cast(pixels, tf.float32) / 127.5 - 1)[0])
+
+
 def write_checkpoint(path, weights, version=1, scope=None):
     """In the official formats: V1 is one file, V2 an index and its data."""
     import tensorflow as tf

@@ -79,7 +79,7 @@ def test_a_keras_source_in_any_declared_range():
     assert [
         (score["clean_accuracy"]["percent"], score["success_rate"]["percent"], score["white_box"])
         for score in scores.values()
-    ] == [(100, 100, True), (100, 100, False)]
+    ] == [(100, 100, True), (100, 100, True)]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_wrong_arrays_are_refused(images, labels, message):
 
 def test_names_with_two_extensions_and_a_range_that_nothing_uses(tiny_models, pictures):
     result = danaa.attack(
-        pictures[0][:1], pictures[1][:1], model="tiny", names=["1.JPEG.png"], **QUICK
+        pictures[0][:1], pictures[1][:1], model="tiny", names=["1.JPEG.png"], label_base=1, **QUICK
     )
     assert danaa.verify(result, models="tiny")["tiny"]["clean_accuracy"]["percent"] == 100
     with pytest.raises(InputError, match="input_range is for Keras"):

@@ -21,7 +21,7 @@ def test_seven_images_in_batches_of_three(attack, pictures):
     for number, clean in enumerate(pictures[0], 1):
         assert np.abs(pixels_of(f"adv/{number}.png") - clean).max() == 16
     manifest = read_json("adv/manifest.json")
-    assert (manifest["format"], manifest["version"]) == ("danaa-run", 1)
+    assert (manifest["format"], manifest["version"]) == ("danaa-run", 2)
     assert [image["label"] for image in manifest["images"].values()] == pictures[1].tolist()
     (source,), (invocation,) = manifest["sources"], manifest["invocations"]
     assert source["weights"]["path"] in outcome.err and "base 1" in outcome.err
@@ -236,7 +236,7 @@ def test_out_of_memory_names_the_batch_size(attack, monkeypatch):
 
 def test_a_newer_manifest_is_left_alone(attack):
     Path("adv").mkdir()
-    Path("adv/manifest.json").write_text('{"format": "danaa-run", "version": 2}')
+    Path("adv/manifest.json").write_text('{"format": "danaa-run", "version": 3}')
     attack().refused("upgrade danaa")
 
 

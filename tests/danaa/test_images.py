@@ -29,13 +29,19 @@ def test_lossless_formats(name, options):
 
 @pytest.mark.parametrize(
     ("name", "mode"),
-    [("a.JPEG", "RGB"), ("a.jpg", "CMYK"), ("a.tif", "CMYK"), ("a.png", "P"), ("a.png", "RGBA")],
+    [("a.JPEG", "RGB"), ("a.jpg", "CMYK"), ("a.tif", "CMYK"), ("a.png", "RGBA")],
 )
 def test_other_modes(name, mode):
-    image = Image.fromarray(RGB)
-    image = image.quantize() if mode == "P" else image.convert(mode)
+    image = Image.fromarray(RGB).convert(mode)
     options = {"quality": 100, "subsampling": 0} if "j" in name.lower() else {}
     assert np.abs(saved(image, name, **options) - RGB).max() <= 4
+
+
+def test_a_palette():
+    colours, indices = np.unique(RGB.reshape(-1, 3), axis=0, return_inverse=True)
+    image = Image.fromarray(indices.reshape(RGB.shape[:2]).astype(np.uint8))
+    image.putpalette(colours.tobytes())
+    assert image.mode == "P" and np.array_equal(saved(image, "a.png"), RGB)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from danaa import DanaaWarning, InputError
-from danaa.inputs.labels import Labels, find_labels, settle
+from danaa.inputs.label_search import find_labels
+from danaa.inputs.labels import Labels, settle
 
 EXPECTED = {"1": 389, "2": 1000, "3": 7}
 LAYOUTS = {
@@ -31,9 +32,8 @@ SAVED_AS = {
 
 
 def labels_of(given, names=EXPECTED, folder="."):
-    return find_labels(
-        given, Path(folder), {name: Path(folder, f"{name}.png") for name in names}, list(names)
-    )
+    found = find_labels(given, Path(folder), {name: Path(folder, f"{name}.png") for name in names})
+    return found and found.covering(names)
 
 
 def written(text, name="file.csv"):
@@ -42,7 +42,6 @@ def written(text, name="file.csv"):
     return name
 
 
-@pytest.mark.filterwarnings("ignore:.*blank line")
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("saving", SAVED_AS)
 def test_every_layout_however_it_was_saved(layout, saving):
@@ -55,15 +54,14 @@ def test_line_n_belongs_to_n_png_in_a_subset():
     assert labels_of(written("5\n6\n7\n8\n"), ["2", "4"]).values == {"2": 6, "4": 8}
 
 
-def test_a_blank_line_is_never_passed_over_in_silence():
-    with pytest.warns(DanaaWarning, match="blank line 2 not counted"):
-        assert labels_of(written("389\n\n1000\n7\n")).values == EXPECTED
+def test_a_blank_line_is_passed_over_only_if_no_label_can_be_missing():
+    assert labels_of(written("389\n\n1000\n7\n")).values == EXPECTED
     with pytest.raises(InputError, match="line 2 is blank"):
         labels_of(written("5\n\n6\n7\n8\n"), ["1", "2"])
 
 
 def test_labels_of_known_base_are_still_checked():
-    with pytest.warns(DanaaWarning, match="0 of 1 clean predictions agree"):
+    with pytest.warns(DanaaWarning, match="of 1 clean predictions, 0 agree"):
         settle(Labels({"1": 5}, "folders", 1, True), None, lambda _: {"1": 9}, 1001, ["1"])
 
 
@@ -91,7 +89,7 @@ def test_wordnet_folders():
         "n01443537/a": 2,
         "n15075141/a": 1000,
     }
-    with pytest.raises(InputError, match=r"no label for misc/b\.png"):
+    with pytest.raises(InputError, match="no label for misc/b"):
         labels_of(None, ["n01443537/a", "misc/b"])
 
 
@@ -109,7 +107,7 @@ def test_wordnet_folders():
         ("filename,targeted_label\n1.png,5\n2.png,6\n3.png,7\n", "holds no labels"),
         ("5\n\n6\n7\n8\n", "line 2 is blank"),
         ("5\nseven\n6\n", "line 2: the label of 2"),
-        ("n01440764\nn01443537\nn01484850\n", "names no images"),
+        ("n01440764\n5\nn01484850\n", "mixes WordNet ids and numbers"),
         ("", "holds no labels"),
         ("PK\3\4\0\0", "not text"),
     ],
@@ -122,6 +120,8 @@ def test_faults_are_named(text, message):
 def test_two_nearby_files_that_disagree():
     written("389\n1000\n7\n", "labels.txt")
     written("filename,label\n1,388\n2,999\n3,6\n")
+    assert labels_of(None)  # These differ only in their base.
+    written("filename,label\n1,389\n2,1000\n3,8\n")
     with pytest.raises(InputError, match="give different labels"):
         labels_of(None)
 

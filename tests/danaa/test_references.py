@@ -8,11 +8,14 @@ from danaa.nets.architectures import ARCHITECTURES
 
 from danaa import DanaaWarning, InputError
 from danaa.evaluation.comparison import compare, load_references
+from danaa.evaluation.image_sets import new_run
 from danaa.evaluation.rates import share
 from danaa.evaluation.typed_references import typed
 from danaa.generation.manifest import attack_record
 from danaa.inputs.images import list_images
-from tests.conftest import shared
+from danaa.records.manifest import Making, Source, Weights
+from danaa.records.results import Score
+from tests.conftest import ROOT, read_csv, shared
 from tests.danaa.test_labels import SAVED_AS
 
 WIDE = "Model,Attack,Inc-v3,IncRes-v2-adv-3\nInc-v3,NAA,11.5*,22\n,NAA-PD,33.5%,-\n"
@@ -78,23 +81,18 @@ def test_unclear_tables_are_refused(text, message):
 
 def compared(source, attack, files, **options):
     outcomes = np.arange(len(files))
-    score = {
-        "model": "inception_resnet_v2",
-        "defense": "",
-        "flip_rate": share(outcomes % 2 > 0),
-        "success_rate": share(outcomes % 4 > 0),
-    }
-    run = {
-        "title": "run",
-        "attack": attack_record(make_recipe(attack, options)),
-        "image_size": 299,
-        "images": list(files),
-        "scores": [score],
-        "sources": [{"model": source, "layer": ARCHITECTURES[source].default_layer}],
-    }
-    (found,) = compare(
-        [run], [SimpleNamespace(names=list(files), clean_files=files)], load_references(None)
+    flips, success = share(outcomes % 2 > 0), share(outcomes % 6 > 0)
+    score = Score("inception_resnet_v2", "", "", False, 1001, None, success, flips, None, [], [])
+    layer = ARCHITECTURES[source].default_layer
+    making = Making(
+        attack_record(make_recipe(attack, options)),
+        "float32",
+        299,
+        [Source(source, layer, Weights("hub", "", ""))],
     )
+    run = new_run("run", list(files), None, making)
+    run.scores = [score]
+    (found,) = compare([SimpleNamespace(run=run, original_files=files)], load_references(None))
     return found
 
 
@@ -102,24 +100,20 @@ def test_the_rerun_is_compared_by_its_own_rate(dataset):
     found = compared(
         "inception_v3", "NAA", dict(list(list_images(dataset, "").items())[:4]), num_iter=15
     )
-    assert (found["rate"], found["reference"], found["difference"]) == (
-        "flip_rate",
-        80.7,
-        pytest.approx(-30.7),
-    )
-    assert found["caveats"] == ["other images", "other settings (num_iter 15, alpha 1.06667)"]
+    assert (found.rate, found.reference) == ("flip_rate", 80.7)
+    assert found.difference == pytest.approx(-30.7)
+    assert found.caveats == ["other images", "other settings (num_iter 15, alpha 1.06667)"]
 
 
-@pytest.mark.parametrize(
-    ("count", "reference", "caveats"),
-    [(100, 81.0, []), (200, 79.0, []), (20, 81.0, ["fewer images (20, not 100)"])],
-)
-def test_the_reference_is_the_one_for_these_images(count, reference, caveats):
+@pytest.mark.parametrize(("count", "caveats"), [(200, []), (20, ["fewer images (20, not 200)"])])
+def test_our_own_rates_hold_for_the_first_200_images(count, caveats):
     files = dict(list(list_images(shared("nips2017/images"), "").items())[:count])
     found = compared("inception_v4", "DANAA", files, alpha=1.07, seed=3)
-    assert (found["rate"], found["reference"], found["caveats"], found["inside_interval"]) == (
-        "success_rate",
-        reference,
-        caveats,
-        True,
-    )
+    (row,) = [
+        row
+        for row in read_csv(ROOT / "danaa/data/own_rates.csv")
+        if (row["attack"], row["target"]) == ("DANAA", "inception_resnet_v2")
+    ]
+    assert found.reference == pytest.approx(np.mean([float(row[f"seed_{n}"]) for n in range(3)]))
+    assert (found.rate, found.caveats, found.inside_interval) == ("success_rate", caveats, True)
+    assert "danaa's own rates" in found.origin

@@ -22,25 +22,6 @@ from tests.tiny import weights_of, write_checkpoint
 ODD_NAME = "<b>&_%#$~^{x} 猫"
 
 
-@pytest.fixture
-def reproduce(danaa, dataset):
-    usual = [
-        "--sources",
-        "tiny",
-        "--models",
-        "tiny,adv_tiny",
-        "--input_dir",
-        dataset,
-        "--output_dir",
-        "out",
-        "--ens",
-        2,
-        "--num_iter",
-        2,
-    ]
-    return lambda *flags: danaa("reproduce", *usual, *flags)
-
-
 def test_the_table_seeds_and_paired_test(reproduce):
     outcome = reproduce("--attacks", "MIM,naa,DANAA", "--seeds", 2, "--max_epsilon", 6).ok()
     assert (

@@ -5,39 +5,26 @@ import pytest
 from PIL import Image
 
 from danaa.evaluation.defenses import Defense
-from danaa.evaluation.rates import paired_test, rates, share
+from danaa.evaluation.rates import paired_test, share
 
 PIXELS = np.random.default_rng(0).integers(1, 256, (24, 24, 3), np.uint8)
-
-
-def test_the_three_rates_differ_as_defined():
-    found = rates(
-        clean=np.array([1, 1, 1, 2, 2]), adversarial=np.array([1, 1, 3, 2, 2]), labels=np.ones(5)
-    )
-    assert {name: (rate["count"], rate["total"]) for name, rate in found.items()} == {
-        "clean_accuracy": (3, 5),
-        "success_rate": (3, 5),
-        "flip_rate": (1, 5),
-        "success_on_correct": (1, 3),
-    }
-    assert rates(np.array([2]), np.array([2]), np.array([1]))["success_on_correct"] is None
 
 
 def test_the_interval_is_wilsons():
     p, n, z = 0.79, 200, 1.959964
     centre, half = p + z**2 / (2 * n), z * np.sqrt(p * (1 - p) / n + z**2 / (4 * n**2))
     found = share(np.arange(n) < 158)
-    assert [found["low"], found["high"]] == pytest.approx(
+    assert [found.low, found.high] == pytest.approx(
         100 * np.array([centre - half, centre + half]) / (1 + z**2 / n)
     )
 
 
 def test_the_paired_test_counts_only_disagreements():
     first, second = np.arange(20) < 15, (np.arange(20) < 10) | (np.arange(20) == 19)
-    assert paired_test(first, second) == pytest.approx(
+    assert paired_test(first, second)._asdict() == pytest.approx(
         {"difference": 20, "only_first": 5, "only_second": 1, "p_value": 2 * 7 / 64}
     )
-    assert paired_test(first, first)["p_value"] == 1
+    assert paired_test(first, first).p_value == 1
 
 
 def defended(text, name="a", seed=0):

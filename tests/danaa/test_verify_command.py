@@ -11,11 +11,6 @@ from tests.conftest import ROOT, pixels_of, read_csv, read_json, tiny_labels
 from tests.tiny import ARCHITECTURE, weights_of, write_checkpoint
 
 
-@pytest.fixture
-def verify(danaa):
-    return lambda *flags: danaa("verify", "--adv_path", "adv", *flags)
-
-
 def test_the_rates_are_those_of_the_saved_files(attack, verify, pictures):
     clean, labels = pictures[0], pictures[1].copy()
     labels[:2] = 500
@@ -144,7 +139,7 @@ def test_own_targets_with_their_own_classes_and_ranges(attack, verify, pictures)
     assert [(row["model"], row["clean_accuracy"]) for row in read_csv("adv/results.csv")] == [
         (model, "100.0") for model in models
     ]
-    verify("--models", "own.py:scores").refused("out of range")
+    verify("--models", "own.py:scores").refused("has 4 classes, but the labels are for ImageNet")
     verify("--models", "own.keras").refused("declare the input range")
 
 
@@ -176,16 +171,6 @@ def test_a_faulty_function(attack, verify, body, words):
     attack("--limit", 1).ok()
     Path("own.py").write_text(f"def scores(images):\n    {body}\n")
     verify("--models", "own.py:scores").refused(words)
-
-
-def test_suspect_results_are_flagged(attack, verify):
-    attack("--max_epsilon", 0).ok()
-    Path("own.py").write_text(
-        "import numpy as np\nscores = lambda images: np.eye(1000)[[0] * len(images)]\n"
-    )
-    warnings = verify("--models", "tiny", "own.py:scores").ok().err
-    assert "changes only 0.0% of the predictions of its own source" in warnings
-    assert "own.py:scores has a clean accuracy of 0.0%" in warnings
 
 
 def test_defenses_apply_to_clean_images_too(attack, verify, pictures):
@@ -224,6 +209,8 @@ def test_the_verdict_takes_the_worst_attack_for_each_image(dataset, danaa, pictu
         dataset,
         "--models",
         "tiny",
+        "--max_epsilon",
+        255,
     ).ok()
     (verdict,) = read_json("a/results.json")["verdicts"]
     largest = max(run["perturbation"]["largest"] for run in read_json("a/results.json")["runs"])
@@ -260,23 +247,23 @@ def test_the_curve_places_another_tools_folders_by_their_real_size(attack, danaa
 
 def test_no_verdict_over_folders_whose_labels_differ(attack, verify, pictures):
     attack().ok()
-    Path("data/labels.txt").write_text("".join(f"{label}\n" for label in [5, *pictures[1][1:]]))
-    attack("--output_dir", "other").ok()
-    assert "their labels differ for 1" in verify("other", "--models", "tiny").ok().err
+    Path("mine.txt").write_text("".join(f"{label}\n" for label in [5, *pictures[1][1:]]))
+    attack("--output_dir", "other", "--labels", "mine.txt").ok()
+    assert "their labels differ for 1" in verify("other", "--models", "tiny").ok().out
     assert read_json("adv/results.json")["verdicts"] == []
 
 
 def test_other_weights_under_the_sources_name_are_not_white_box(attack, verify):
     attack("--limit", 1).ok()
     tuned = write_checkpoint(Path("tuned.ckpt"), weights_of(ARCHITECTURE, "tuned"))
-    assert "not marked white-box" in verify("--models", "tiny", "--checkpoint", tuned).ok().err
+    assert "not marked white-box" in verify("--models", "tiny", "--checkpoint", tuned).ok().out
     assert read_csv("adv/results.csv")[0]["white_box"] == "False"
 
 
 def test_outputs_never_displace_a_runs_files(attack, verify):
     attack("--limit", 1).ok()
     verify("--output_file", "adv/manifest.csv").refused("would pass for a manifest")
-    verify("--report", "adv/1.png").refused("would pass for")
+    verify("--report", "adv/1.png").refused("must end in")
     verify("--output_file", "o.csv", "--report", "o.json").refused("where the results go")
 
 
