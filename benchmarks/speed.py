@@ -17,6 +17,7 @@ from danaa.nets.architectures import ARCHITECTURES
 
 from danaa.defaults import ATTACK, SOURCE
 from danaa.evaluation.defenses import KINDS
+from danaa.evaluation.folders import PREDICTIONS
 from danaa.generation.arithmetic import attack_flops
 
 from .measure import Cost, matrix_rate, print_header, print_row, python
@@ -93,6 +94,7 @@ class Bench:
             self._attack(
                 Case(), "cli", kind, count, folder, ens=self.arguments.ens or 1, num_iter=1
             )
+        shutil.rmtree(folder / PREDICTIONS, ignore_errors=True)
         report = str(folder / "report.html") if case.report else None
         return run(
             interface,
