@@ -1,4 +1,1 @@
-"""Attacks as TensorFlow graph ops, on any model with logits and a named layer.
-
-`settings` and `recipes` import no TensorFlow, so that `--help` can read them.
-"""
+"""Attacks as TensorFlow graph ops, on any model with logits and named layers."""

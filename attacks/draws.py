@@ -7,14 +7,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-import tensorflow as tf
-
 from . import philox
 from .graphs import tracing_for_xla
+from .lazy import Array, Tensor, np, tf
 
 
-def image_keys(seed: int, names: Iterable[str]) -> np.ndarray:
+def image_keys(seed: int, names: Iterable[str]) -> Array:
     """Two int32 words for each image."""
     texts = (f"{seed}/{name}".encode(errors="surrogateescape") for name in names)
     return np.array([np.frombuffer(hashlib.sha256(text).digest()[:8], "<i4") for text in texts])
@@ -22,19 +20,19 @@ def image_keys(seed: int, names: Iterable[str]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Draws:
-    keys: tf.Tensor
+    keys: Tensor
 
-    def at(self, purpose: str, index: tf.Tensor | int = 0) -> "Draws":
+    def at(self, purpose: str, index: Tensor | int = 0) -> "Draws":
         """An independent stream for each purpose and each step."""
         salt = tf.stack([zlib.crc32(purpose.encode()) >> 1, index])
         return replace(self, keys=tf.bitwise.bitwise_xor(self.keys, salt))
 
     def _draw(
         self,
-        alone: Callable[..., tf.Tensor],
-        together: Callable[..., tf.Tensor],
+        alone: Callable[..., Tensor],
+        together: Callable[..., Tensor],
         shape: Iterable[int],
-    ) -> tf.Tensor:
+    ) -> Tensor:
         sides = list(shape)
         if tracing_for_xla.get():
             values = together(self.keys, math.prod(sides))
@@ -42,9 +40,9 @@ class Draws:
             values = tf.map_fn(partial(alone, sides), self.keys, fn_output_signature=tf.float32)
         return tf.reshape(values, [self.keys.shape[0], *sides])
 
-    def normal(self, shape: Iterable[int]) -> tf.Tensor:
+    def normal(self, shape: Iterable[int]) -> Tensor:
         return self._draw(tf.random.stateless_normal, philox.normal, shape)
 
-    def uniform(self, shape: Iterable[int]) -> tf.Tensor:
+    def uniform(self, shape: Iterable[int]) -> Tensor:
         """In [0, 1)."""
         return self._draw(tf.random.stateless_uniform, philox.uniform, shape)

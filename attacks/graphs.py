@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-import tensorflow as tf
+from .lazy import Tensor, tf
 
-Tensors = Sequence[tf.Tensor]
+Tensors = Sequence[Tensor]
 tracing_for_xla = ContextVar("tracing_for_xla", default=False)
 
 
@@ -21,7 +21,7 @@ def _rewriter_config() -> bytes:
     return bytes(config.SerializeToString())
 
 
-def _call(traced: Any, arguments: Tensors) -> list[tf.Tensor]:
+def _call(traced: Any, arguments: Tensors) -> list[Tensor]:
     # The raw op is the one public way to give a single function its own configuration.
     outputs = tf.raw_ops.StatefulPartitionedCall(
         args=[*arguments, *traced.captured_inputs],
@@ -35,28 +35,32 @@ def _call(traced: Any, arguments: Tensors) -> list[tf.Tensor]:
     ]
 
 
-def repeat(count: int, body: Callable[..., Tensors], state: Tensors) -> Tensors:
-    """Apply `state = body(index, *state)` in the graph, tracing the network only once."""
+def repeat(count: int, body: Callable[..., Sequence[Any]], state: Sequence[Any]) -> list[Any]:
+    """Apply `state = body(index, *state)` in the graph, tracing the network only once.
+
+    Each item of `state` is a tensor or a nest of tensors.
+    """
+
+    def flat_body(index: Tensor, *flat: Tensor) -> Any:
+        return tf.nest.flatten(body(index, *tf.nest.pack_sequence_as(state, flat)))
 
     # Inlined into the loop's cycle, oneDNN fails to pair pooling with its gradient, and
     # TensorFlow falls back on a gradient that is many times slower.
-    kept_whole = tf.function(body, autograph=False, experimental_attributes={"_noinline": True})
+    whole = tf.function(flat_body, autograph=False, experimental_attributes={"_noinline": True})
 
-    def advance(index: tf.Tensor, *state: tf.Tensor) -> Tensors:
-        arguments = [index, *state]
-        return [index + 1, *_call(kept_whole.get_concrete_function(*arguments), arguments)]
+    def advance(*arguments: Tensor) -> Tensors:
+        return [arguments[0] + 1, *_call(whole.get_concrete_function(*arguments), arguments)]
 
-    final = tf.while_loop(
-        lambda index, *_: index < count, advance, [0, *state], parallel_iterations=1
-    )
-    return list(final[1:])
+    start = [0, *tf.nest.flatten(state)]
+    final = tf.while_loop(lambda index, *_: index < count, advance, start, parallel_iterations=1)
+    return list(tf.nest.pack_sequence_as(state, final[1:]))
 
 
 class Program:
     """A function from tensors to a tuple of tensors, traced once for each shape of input."""
 
     def __init__(self, function: Callable[..., Tensors], xla: bool = False) -> None:
-        def trace(*inputs: tf.Tensor) -> Tensors:
+        def trace(*inputs: Tensor) -> Tensors:
             before = tracing_for_xla.set(xla)
             try:
                 return function(*inputs)

@@ -1,127 +1,96 @@
 """The one loop that runs every attack, and enforces the budget."""
 
-import importlib
-import math
 from collections.abc import Sequence
-from itertools import zip_longest
-from types import ModuleType
+from dataclasses import replace
+from types import SimpleNamespace
 
-import tensorflow as tf
-
+from .attack import Attack
 from .draws import Draws
-from .filters import patch_step, smooth
 from .graphs import Tensors, repeat
-from .importance import attribution
-from .ops import GREY_LEVEL, from_pixels, gradients, unit, unit_mean, within_image
-from .recipes import Recipe
-from .settings import SettingError
+from .importance import Weighing, attribution
+from .lazy import Tensor, tf
+from .ops import from_pixels, gradients, unit_mean, within_image
+from .options import SettingError
 from .source import Source
+from .steps import State, Step
 from .task import Task
 
 
-def _implementation(recipe: Recipe) -> ModuleType:
-    return importlib.import_module(recipe.method.module, __package__)
-
-
-def weighs_features(recipe: Recipe) -> bool:
-    return hasattr(_implementation(recipe), "importance")
-
-
-def check_fit(recipe: Recipe, source: Source) -> None:
-    """Refuse a recipe that cannot run on this source."""
-    padded = recipe.settings.image_resize
-    if "DI" in recipe.modifiers and padded <= source.image_size:
-        raise SettingError(
-            f"image_resize must exceed the image's {source.image_size}, not {padded}"
-        )
-    if "AW" in recipe.modifiers and weighs_features(recipe) and len(source.feature_shape) != 3:
-        raise SettingError(
-            f"the aligned warp needs a layer with rows and columns, not {source.layer}"
-        )
-
-
 def _tasks(
-    recipe: Recipe,
-    sources: Sequence[Source],
-    clean: tf.Tensor,
-    labels: tf.Tensor,
-    keys: tf.Tensor,
-    weights: Tensors = (),
+    attack: Attack, sources: Sequence[Source], pixels: Tensor, labels: Tensor, keys: Tensor
 ) -> list[Task]:
-    draws = Draws(keys)
-    return [
-        Task(source, clean, labels[:, index], draws, recipe.settings, recipe.modifiers, known)
-        for index, (source, known) in enumerate(zip_longest(sources, weights))
-    ]
+    clean = from_pixels(pixels)
+    shared = Draws(keys), attack.threat.goal, SimpleNamespace(**attack.options), attack.transforms
+    return [Task(source, clean, labels[:, index], *shared) for index, source in enumerate(sources)]
 
 
-def _to_pixels(images: tf.Tensor, clean_pixels: tf.Tensor, max_epsilon: float) -> tf.Tensor:
-    # Rounding could carry a pixel past a fractional budget.
-    clean, budget = tf.cast(clean_pixels, tf.float32), math.floor(max_epsilon)
-    pixels = tf.clip_by_value(tf.round((images + 1) * 127.5), clean - budget, clean + budget)
-    return tf.cast(tf.clip_by_value(pixels, 0, 255), tf.uint8)
+def climb(attack: Attack, tasks: Sequence[Task]) -> tuple[Tensor, Tensor]:
+    """Take all the steps. Return the images, not yet rounded, and the last momentum."""
+    estimator, update, budget = attack.estimator, attack.update, attack.threat.budget
+    objectives, first = [attack.method.objective(task) for task in tasks], tasks[0]
+
+    def advance(index: Tensor, images: Tensor, momentum: Tensor, *states: State) -> State:
+        step = Step(index, images, momentum, first.draws, attack.schedule, budget)
+
+        def gradient(point: Tensor) -> Tensor:
+            view = first.step_view(index)
+            slopes = [gradients(objective(point, view), point)[0] for objective in objectives]
+            # Layers differ in scale, so each source gets an equal vote.
+            return slopes[0] if len(slopes) == 1 else tf.add_n(list(map(unit_mean, slopes)))
+
+        slope, estimated = estimator.estimate(gradient, step, states[0])
+        for each in attack.filters:
+            slope = each.filtered(slope)
+        momentum = update.accumulated(slope, step)
+        change, updated = update.change(budget.direction(momentum), step, states[1])
+        return budget.project(images + change, first.clean), momentum, estimated, updated
+
+    states = estimator.estimator_state(first.clean), update.update_state(first.clean)
+    start = attack.method.start(first), tf.zeros_like(first.clean), *states
+    images, momentum, *_ = repeat(attack.schedule.num_iter, advance, start)
+    return images, momentum
 
 
 def perturb(
-    recipe: Recipe,
+    attack: Attack,
     sources: Sequence[Source],
-    pixels: tf.Tensor,
-    labels: tf.Tensor,
-    keys: tf.Tensor,
-    *weights: tf.Tensor,
-) -> tuple[tf.Tensor, tf.Tensor]:
+    pixels: Tensor,
+    labels: Tensor,
+    keys: Tensor,
+    *weights: Tensor,
+) -> tuple[Tensor, Tensor]:
     """Attack a uint8 batch. Call it inside `tf.function`, with static shapes.
 
     `labels` is [images, sources], indices into each source's logits; `keys` is from `image_keys`.
     `weights`, from `weigh`, save working them out again.
     Returns the uint8 adversarial images, and which of them never had a gradient.
     """
-    settings, attack, clean = recipe.settings, _implementation(recipe), from_pixels(pixels)
-    tasks = _tasks(recipe, sources, clean, labels, keys, weights)
-    objectives = [attack.objective(task) for task in tasks]
-    budget = settings.max_epsilon * GREY_LEVEL
-
-    def step(
-        index: tf.Tensor, images: tf.Tensor, momentum: tf.Tensor, amplified: tf.Tensor
-    ) -> Tensors:
-        view = tasks[0].step_view(index)
-        slopes = [gradients(objective(images, view), images)[0] for objective in objectives]
-        # Layers differ in scale, so each source gets an equal vote.
-        slope = slopes[0] if len(slopes) == 1 else tf.add_n([unit_mean(each) for each in slopes])
-        if "TI" in recipe.modifiers:
-            slope = smooth(slope, settings)
-        momentum = settings.momentum * momentum + unit_mean(slope)
-        if "PI" in recipe.modifiers:
-            change, amplified = patch_step(tf.sign(momentum), amplified, settings)
-        else:
-            change = settings.alpha * GREY_LEVEL * tf.sign(momentum)
-        return (
-            tf.clip_by_value(images + change, clean - budget, clean + budget),
-            momentum,
-            amplified,
-        )
-
-    start = attack.start(tasks[0]) if hasattr(attack, "start") else clean
-    zeros = tf.zeros_like(clean)
-    images, momentum, _ = repeat(settings.num_iter, step, (start, zeros, zeros))
+    tasks = _tasks(attack, sources, pixels, labels, keys)
+    if weights:
+        tasks = [replace(task, weights=known) for task, known in zip(tasks, weights, strict=True)]
+    images, momentum = climb(attack, tasks)
     stalled = tf.reduce_all(momentum == 0, within_image(momentum))
-    return _to_pixels(images, pixels, settings.max_epsilon), stalled
+    return attack.threat.budget.to_pixels(images, pixels), stalled
+
+
+def _weighing(attack: Attack) -> Weighing:
+    if not isinstance(attack.method, Weighing):
+        raise SettingError(f"{attack.name} attributes nothing; use DANAA, NAA, FIA or BFA")
+    return attack.method
 
 
 def weigh(
-    recipe: Recipe, sources: Sequence[Source], pixels: tf.Tensor, labels: tf.Tensor, keys: tf.Tensor
+    attack: Attack, sources: Sequence[Source], pixels: Tensor, labels: Tensor, keys: Tensor
 ) -> Tensors:
-    """Each source's `W`, for all the recipes that have this one's `weights_key`."""
-    tasks = _tasks(recipe, sources, from_pixels(pixels), labels, keys)
-    return [unit(_implementation(recipe).importance(task).gradient) for task in tasks]
+    """Each source's `W`, for all the attacks that have this one's `weights_key`."""
+    tasks = _tasks(attack, sources, pixels, labels, keys)
+    return [_weighing(attack).weights(task) for task in tasks]
 
 
 def explain(
-    recipe: Recipe, source: Source, pixels: tf.Tensor, labels: tf.Tensor, keys: tf.Tensor
-) -> tuple[tf.Tensor, tf.Tensor]:
+    attack: Attack, source: Source, pixels: Tensor, labels: Tensor, keys: Tensor
+) -> tuple[Tensor, Tensor]:
     """Return the layer's attribution, and the true class's probability along the path."""
-    if not weighs_features(recipe):
-        raise SettingError(f"{recipe.name} attributes nothing; use DANAA, NAA, FIA or BFA")
-    (task,) = _tasks(recipe, [source], from_pixels(pixels), labels[:, None], keys)
-    importance = _implementation(recipe).importance(task)
+    (task,) = _tasks(attack, [source], pixels, labels[:, None], keys)
+    importance = _weighing(attack).importance(task)
     return attribution(task, importance), importance.probabilities

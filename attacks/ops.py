@@ -2,26 +2,26 @@
 
 from collections.abc import Callable
 
-import tensorflow as tf
+from .lazy import Tensor, tf
 
 GREY_LEVEL = 2 / 255  # in [-1, 1] units
 BLACK = -1.0
 
 
-def from_pixels(pixels: tf.Tensor) -> tf.Tensor:
+def from_pixels(pixels: Tensor) -> Tensor:
     return tf.cast(pixels, tf.float32) / 127.5 - 1
 
 
-def within_image(values: tf.Tensor) -> list[int]:
+def within_image(values: Tensor) -> list[int]:
     """Every axis but the batch's."""
     return list(range(1, len(values.shape)))
 
 
-def image_sum(values: tf.Tensor) -> tf.Tensor:
+def image_sum(values: Tensor) -> Tensor:
     return tf.reduce_sum(values, within_image(values))
 
 
-def _normalised(values: tf.Tensor, norm: Callable[..., tf.Tensor]) -> tf.Tensor:
+def _normalised(values: Tensor, norm: Callable[..., Tensor]) -> Tensor:
     values = tf.where(tf.math.is_finite(values), values, 0.0)
     axes = within_image(values)
     # A confident model's gradients are so small that their squares underflow.
@@ -29,7 +29,7 @@ def _normalised(values: tf.Tensor, norm: Callable[..., tf.Tensor]) -> tf.Tensor:
     return tf.math.divide_no_nan(values, norm(tf.abs(values), axes, keepdims=True))
 
 
-def unit(values: tf.Tensor) -> tf.Tensor:
+def unit(values: Tensor) -> Tensor:
     """Scale to an L2 norm of 1. Zero stays zero."""
     return _normalised(
         values,
@@ -37,12 +37,18 @@ def unit(values: tf.Tensor) -> tf.Tensor:
     )
 
 
-def unit_mean(values: tf.Tensor) -> tf.Tensor:
+def unit_mean(values: Tensor) -> Tensor:
     """Scale to a mean magnitude of 1. Zero stays zero."""
     return _normalised(values, tf.reduce_mean)
 
 
-def gradients(value: tf.Tensor, *inputs: tf.Tensor) -> list[tf.Tensor]:
+def gradients(value: Tensor, *inputs: Tensor) -> list[Tensor]:
     """Differentiate each image's `value`, in one backward pass, and return float32."""
     found = tf.gradients(value, list(inputs), unconnected_gradients="zero")
     return [tf.cast(gradient, tf.float32) for gradient in found]
+
+
+def resample(values: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """Apply each image's [output, input] matrices to the rows and columns of NHWC values."""
+    values = tf.einsum("nyh,nhwc->nywc", rows, values)
+    return tf.einsum("nxw,nywc->nyxc", columns, values)

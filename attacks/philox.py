@@ -6,15 +6,14 @@ other numbers. The generator is Philox4x32-10 (Salmon et al., SC 2011).
 
 import math
 
-import tensorflow as tf
-
 from .graphs import Tensors
+from .lazy import Tensor, tf
 
 _MULTIPLIERS, _KEY_STEPS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)
 _SEEDING_KEY = (0x3EC8F720, 0x02461E29)
 
 
-def _halves(wide: tf.Tensor) -> Tensors:
+def _halves(wide: Tensor) -> Tensors:
     return tf.cast(wide, tf.uint32), tf.cast(tf.bitwise.right_shift(wide, 32), tf.uint32)
 
 
@@ -29,7 +28,7 @@ def _philox(counter: Tensors, key: Tensors) -> Tensors:
     return counter
 
 
-def _fractions(seeds: tf.Tensor, count: int) -> Tensors:
+def _fractions(seeds: Tensor, count: int) -> Tensors:
     """Four [seeds, count / 4] streams in [0, 1)."""
     first, second = tf.split(tf.bitcast(tf.cast(seeds, tf.int64), tf.uint64), 2, axis=1)
     seeding_key = [tf.constant(word, tf.uint32) for word in _SEEDING_KEY]
@@ -39,15 +38,15 @@ def _fractions(seeds: tf.Tensor, count: int) -> Tensors:
     return [tf.cast(word & 0x7FFFFF, tf.float32) * 2**-23 for word in words]
 
 
-def _interleaved(streams: Tensors, count: int) -> tf.Tensor:
+def _interleaved(streams: Tensors, count: int) -> Tensor:
     return tf.reshape(tf.stack(streams, axis=-1), [streams[0].shape[0], -1])[:, :count]
 
 
-def uniform(seeds: tf.Tensor, count: int) -> tf.Tensor:
+def uniform(seeds: Tensor, count: int) -> Tensor:
     return _interleaved(_fractions(seeds, count), count)
 
 
-def normal(seeds: tf.Tensor, count: int) -> tf.Tensor:
+def normal(seeds: Tensor, count: int) -> Tensor:
     fractions, streams = _fractions(seeds, count), []
     for for_radius, for_angle in (fractions[:2], fractions[2:]):
         radius = tf.sqrt(-2 * tf.math.log(tf.maximum(for_radius, 1e-7)))

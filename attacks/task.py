@@ -1,17 +1,21 @@
 """What an attack's file is given, and what it gives back."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-
-import tensorflow as tf
+from types import SimpleNamespace
+from typing import ClassVar
 
 from .draws import Draws
-from .settings import Settings
+from .lazy import Tensor
+from .options import Part
 from .source import Source
-from .views import ResizeAndPad, View, Warp
+from .threat import Untargeted
+from .transforms import Transform
+from .views import View
 
 # From the adversarial images and the step's view to one value per image, to be maximised.
-Objective = Callable[[tf.Tensor, View], tf.Tensor]
+Objective = Callable[[Tensor, View], Tensor]
 
 
 @dataclass(frozen=True)
@@ -19,33 +23,45 @@ class Task:
     """One batch on one source."""
 
     source: Source
-    clean: tf.Tensor  # in [-1, 1]
-    labels: tf.Tensor  # indices into the source's logits
+    clean: Tensor  # in [-1, 1]
+    labels: Tensor  # indices into the source's logits
     draws: Draws
-    settings: Settings
-    modifiers: tuple[str, ...]
-    weights: tf.Tensor | None = None  # the layer's, if another run has worked them out
+    goal: Untargeted
+    settings: SimpleNamespace  # the attack's options, by name
+    transforms: tuple[Transform, ...]
+    weights: Tensor | None = None  # the layer's, if another run has worked them out
 
-    def noise(self, deviation: float, purpose: str, index: tf.Tensor | int = 0) -> tf.Tensor:
+    def noise(self, deviation: float, purpose: str, index: Tensor | int = 0) -> Tensor:
         return deviation * self.draws.at(purpose, index).normal(self.clean.shape[1:])
 
-    def true_class(self, scores: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(scores * tf.one_hot(self.labels, self.source.classes), axis=1)
+    def true_class(self, scores: Tensor) -> Tensor:
+        return self.goal.score(scores, self.labels)
 
-    def _resize(self, purpose: str, index: tf.Tensor | int) -> ResizeAndPad | None:
-        if "DI" not in self.modifiers:
-            return None
-        return ResizeAndPad.draw(self.draws.at(purpose, index), self.clean.shape[1], self.settings)
+    def path_view(self, index: Tensor | int) -> View:
+        streams = [(each, each.path_stream) for each in self.transforms if each.path_stream]
+        return View(tuple(each.draw(self.draws.at(stream, index)) for each, stream in streams))
 
-    def path_view(self, index: tf.Tensor | int) -> View:
-        return View(self._resize("resize on path", index))
+    def step_view(self, index: Tensor | int) -> View:
+        moves = {t: t.draw(self.draws.at(t.step_stream, index)) for t in self.transforms}
+        return View(tuple(moves.values()), tuple(moves[t] for t in moves if t.moves_weights))
 
-    def step_view(self, index: tf.Tensor | int) -> View:
-        warped = "AW" in self.modifiers
-        warp = Warp.draw(self.draws.at("warp", index), self.settings) if warped else None
-        return View(self._resize("resize on step", index), warp)
-
-    def clean_features(self) -> Callable[[View], tf.Tensor]:
+    def clean_features(self) -> Callable[[View], Tensor]:
         """The clean images' layer under a step's view, computed only once if there is none."""
         plain = self.source.features(self.clean)
         return lambda view: plain if view.is_plain else self.source.features(view(self.clean))
+
+
+class Method(Part, ABC):
+    """An objective, with its own options."""
+
+    defaults: ClassVar[Mapping[str, float]] = {}  # for options that other parts declare
+    layers = 1  # how many it attacks
+    uses_labels = True
+    shares_weights = False  # between runs that differ only in their steps
+
+    @abstractmethod
+    def objective(self, task: Task) -> Objective:
+        """Do the work that all steps share, and return what each step maximises."""
+
+    def start(self, task: Task) -> Tensor:
+        return task.clean

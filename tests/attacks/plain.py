@@ -3,9 +3,12 @@
 Only the random numbers come from the code under test.
 """
 
+from types import SimpleNamespace
+
 import numpy as np
 import tensorflow as tf
 from danaa.attacks.draws import Draws
+from danaa.nets.interface import Layer
 from scipy import ndimage, special
 
 SIZE, CHANNELS, CLASSES = 10, 4, 5
@@ -15,7 +18,7 @@ GREY = 2 / 255
 class Net:
     """h = tanh(conv(x)), z = tanh(h) V. It is both a TensorFlow source and its NumPy twin."""
 
-    classes, image_size, layer, feature_shape = CLASSES, SIZE, "h", (SIZE, SIZE, CHANNELS)
+    classes, input_shape, logits = CLASSES, (SIZE, SIZE, 3), "z"
 
     def __init__(self, seed=0, gain=1.0, linear=False):
         random = np.random.default_rng(seed)
@@ -23,15 +26,16 @@ class Net:
         self.head = (gain * random.normal(0, 0.1, (SIZE * SIZE * CHANNELS, CLASSES))).astype(
             np.float32
         )
-        self.linear = linear
+        self.linear, self.layers = linear, {"h": Layer((SIZE, SIZE, CHANNELS), (SIZE, SIZE))}
 
     def features(self, images):
         h = tf.nn.conv2d(images, self.kernel, 1, "SAME")
         return h if self.linear else tf.tanh(h)
 
-    def forward(self, images):
+    def outputs(self, images, names):
         h = self.features(images)
-        return tf.reshape(tf.tanh(h), [images.shape[0], -1]) @ self.head, h
+        found = {"h": h, "z": tf.reshape(tf.tanh(h), [images.shape[0], -1]) @ self.head}
+        return [found[name] for name in names]
 
     def h(self, x):
         channels = [
@@ -86,8 +90,8 @@ def unit(v):
 
 
 class Plain:
-    def __init__(self, net, recipe, pixels, label, key):
-        self.net, self.recipe, self.s = net, recipe, recipe.settings
+    def __init__(self, net, chosen, pixels, label, key):
+        self.net, self.chosen, self.s = net, chosen, SimpleNamespace(**chosen.options)
         self.x, self.onehot, self.draws = (
             pixels / 127.5 - 1,
             np.eye(CLASSES)[label],
@@ -103,7 +107,7 @@ class Plain:
 
     def dim(self, purpose, k, plane_function=lambda plane: plane):
         chance, *shares = self.uniform(purpose, k)
-        if "DI" not in self.recipe.modifiers or chance >= self.s.prob:
+        if "DI" not in self.chosen.modifiers or chance >= self.s.prob:
             return Linear(plane_function)
         side = SIZE + int(shares[0] * (self.s.image_resize - SIZE))
         slack = self.s.image_resize - side
@@ -114,7 +118,7 @@ class Plain:
         )
 
     def warp(self, k):
-        if "AW" not in self.recipe.modifiers:
+        if "AW" not in self.chosen.modifiers:
             return lambda plane: plane
         drawn = 2 * self.uniform("warp", k).astype(float) - 1
         zoom, shift, centre = (
@@ -145,7 +149,7 @@ class Plain:
         }
 
     def weights(self):
-        s, x, method, total = self.s, self.x, self.recipe.method_name, 0
+        s, x, method, total = self.s, self.x, self.chosen.method_name, 0
         if s.ens == 0:
             return self.at(x, 0)[0]["p" if method.endswith("NAA") else "z"]
         for k in range(s.ens + method.endswith("BFA")):
@@ -170,7 +174,7 @@ class Plain:
     def gradient(self, adversarial, k, weights):
         net, method, view = (
             self.net,
-            self.recipe.method_name,
+            self.chosen.method_name,
             self.dim("resize on step", k, self.warp(k)),
         )
         h, clean = net.h(view(adversarial)), net.h(view(self.x))
@@ -187,10 +191,10 @@ class Plain:
         return view.back(net.back_to_x(h, by_h))
 
     def attack(self):
-        s, modifiers, x = self.s, self.recipe.modifiers, self.x
+        s, modifiers, x = self.s, self.chosen.modifiers, self.x
         eps, alpha = s.max_epsilon * GREY, s.alpha * GREY
-        weights = unit(self.weights()) if "ens" in self.recipe.options else None
-        adversarial = x + 0.1 * GREY * self.normal("start") * (self.recipe.method_name == "NRDM")
+        weights = unit(self.weights()) if "ens" in self.chosen.options else None
+        adversarial = x + 0.1 * GREY * self.normal("start") * (self.chosen.method_name == "NRDM")
         m = a = np.zeros_like(x)
         for k in range(s.num_iter):
             g = self.gradient(adversarial, k, weights)

@@ -1,4 +1,5 @@
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,8 +8,9 @@ from danaa.attacks.draws import Draws, image_keys
 from danaa.attacks.graphs import Program
 from danaa.attacks.loop import explain, perturb, weigh
 from danaa.attacks.ops import unit, unit_mean
-from danaa.attacks.recipes import METHODS, make_recipe
-from danaa.attacks.views import Warp
+from danaa.attacks.registry import METHODS, make_attack
+from danaa.attacks.source import Source
+from danaa.attacks.transforms import Warp
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import special
@@ -40,15 +42,21 @@ def batch(seed=0, count=3):
     )
 
 
+def sources(nets):
+    return [Source(net, "h") for net in nets]
+
+
 def program(name, nets=None, xla=False, **options):
-    return Program(partial(perturb, make_recipe(name, SMALL | options), nets or [Net()]), xla)
+    return Program(
+        partial(perturb, make_attack(name, SMALL | options), sources(nets or [Net()])), xla
+    )
 
 
 def plain(name, pixels, labels, keys, **options):
-    recipe = make_recipe(name, SMALL | options)
+    attack = make_attack(name, SMALL | options)
     return np.stack(
         [
-            Plain(Net(), recipe, *each).attack()
+            Plain(Net(), attack, *each).attack()
             for each in zip(pixels, labels[:, 0], keys, strict=True)
         ]
     )
@@ -113,13 +121,13 @@ def test_budget_range_and_independence_of_batch(name, epsilon, seed):
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS if METHODS[name].shares_weights])
-def test_weights_from_a_recipe_with_other_steps_change_no_pixel(method):
+def test_weights_from_a_attack_with_other_steps_change_no_pixel(method):
     pixels, labels, keys = batch()
     inputs, nets = (pixels, np.tile(labels, 2), keys), [Net(0), Net(1)]
     steps = {"max_epsilon": 3, "num_iter": 2, "alpha": 1, "momentum": 0.1}
-    other, name = make_recipe(f"{method}-DI", SMALL | steps), f"{method}-PD-TI-AW"
-    assert other.weights_key == make_recipe(name, SMALL).weights_key
-    weights = Program(partial(weigh, other, nets))(*inputs)
+    other, name = make_attack(f"{method}-DI", SMALL | steps), f"{method}-PD-TI-AW"
+    assert other.weights_key == make_attack(name, SMALL).weights_key
+    weights = Program(partial(weigh, other, sources(nets)))(*inputs)
     run = program(name, nets)
     assert np.array_equal(run(*inputs, *weights)[0], run(*inputs)[0])
     assert not np.array_equal(run(*inputs, *weights[::-1])[0], run(*inputs)[0])
@@ -156,21 +164,25 @@ def test_norms_survive_tiny_huge_and_undefined_values():
 
 def test_sources_have_an_equal_vote():
     pixels, labels, keys = batch(count=1)
-    recipe, nets = make_recipe("NAA", SMALL | {"num_iter": 1, "alpha": 8}), [Net(0), Net(1, gain=5)]
+    attack, nets = make_attack("NAA", SMALL | {"num_iter": 1, "alpha": 8}), [Net(0), Net(1, gain=5)]
     total = 0
     for net in nets:
-        one = Plain(net, recipe, pixels[0], labels[0, 0], keys[0])
+        one = Plain(net, attack, pixels[0], labels[0, 0], keys[0])
         gradient = one.gradient(one.x, 0, one.weights())
         total += gradient / np.abs(gradient).mean()
-    adversarial, _ = Program(partial(perturb, recipe, nets))(pixels, np.tile(labels, 2), keys)
+    adversarial, _ = Program(partial(perturb, attack, sources(nets)))(
+        pixels, np.tile(labels, 2), keys
+    )
     assert np.mean(adversarial[0] == np.clip(pixels[0] + 8 * np.sign(total), 0, 255)) > 0.99
 
 
 def explained(name, net, **options):
     pixels, labels, keys = batch(count=1)
-    recipe = make_recipe(name, options)
-    neurons, probabilities = Program(partial(explain, recipe, net))(pixels, labels[:, 0], keys)
-    return neurons[0], probabilities[0], Plain(net, recipe, pixels[0], labels[0, 0], keys[0])
+    attack = make_attack(name, options)
+    neurons, probabilities = Program(partial(explain, attack, *sources([net])))(
+        pixels, labels[:, 0], keys
+    )
+    return neurons[0], probabilities[0], Plain(net, attack, pixels[0], labels[0, 0], keys[0])
 
 
 @pytest.mark.parametrize("points", [1, 2, 3, 6])
@@ -220,7 +232,7 @@ def test_the_warp_keeps_weights_on_their_features():
     def features(images):
         return tf.nn.avg_pool2d(Net().features(images), 4, 4, "VALID")
 
-    warp = Warp(tf.constant([[0.85, 1.1]]), tf.constant([[0.05, -0.04]]))
+    warp = Warp().draw(SimpleNamespace(uniform=lambda shape: tf.constant([[0.1, 0.74, 1, 0.1]])))
     seen, inside = features(warp(image)), np.s_[:, 4:-4, 4:-4]
     aligned = np.abs(seen - warp(features(image)))[inside].mean()
     assert aligned < 0.15 * np.abs(seen - features(image))[inside].mean()

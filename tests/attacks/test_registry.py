@@ -1,6 +1,6 @@
 import pytest
-from danaa.attacks.recipes import make_recipe
-from danaa.attacks.settings import SettingError
+from danaa.attacks.options import SettingError
+from danaa.attacks.registry import make_attack
 
 
 @pytest.mark.parametrize(
@@ -23,17 +23,17 @@ from danaa.attacks.settings import SettingError
     ],
 )
 def test_spellings(spelling, name):
-    assert make_recipe(spelling).name == name
+    assert make_attack(spelling).name == name
 
 
 @pytest.mark.parametrize("name", ["", "DANA", "NAA-XY", "PGD"])
 def test_unknown_attacks_get_the_nearest_names(name):
     with pytest.raises(SettingError, match=r"nearest: .*NAA"):
-        make_recipe(name)
+        make_attack(name)
 
 
 def test_each_attack_has_its_authors_defaults():
-    assert make_recipe("DANAA").options == {
+    assert make_attack("DANAA").options == {
         "max_epsilon": 16,
         "num_iter": 15,
         "alpha": 16 / 15,
@@ -43,7 +43,7 @@ def test_each_attack_has_its_authors_defaults():
         "scale": 0.25,
         "lr": 0.0025,
     }
-    assert make_recipe("NAA-PD").options == {
+    assert make_attack("NAA-PD").options == {
         "max_epsilon": 16,
         "num_iter": 10,
         "alpha": 1.6,
@@ -57,15 +57,15 @@ def test_each_attack_has_its_authors_defaults():
         "prob": 0.7,
         "image_resize": 331,
     }
-    assert make_recipe("FIA").options["probb"] == 0.9
+    assert make_attack("FIA").options["probb"] == 0.9
 
 
 def test_the_step_follows_the_budget_unless_given():
-    assert make_recipe("DANAA", {"max_epsilon": 8, "num_iter": 4}).settings.alpha == 2
-    assert make_recipe("DANAA", {"max_epsilon": 8, "alpha": 3}).settings.alpha == 3
+    assert make_attack("DANAA", {"max_epsilon": 8, "num_iter": 4}).schedule.alpha == 2
+    assert make_attack("DANAA", {"max_epsilon": 8, "alpha": 3}).schedule.alpha == 3
     assert (
-        make_recipe("fast", {"max_epsilon": 8}).settings.alpha
-        == make_recipe("fast").settings.alpha / 2
+        make_attack("fast", {"max_epsilon": 8}).schedule.alpha
+        == make_attack("fast").schedule.alpha / 2
     )
 
 
@@ -83,9 +83,9 @@ def test_the_step_follows_the_budget_unless_given():
 )
 def test_values_out_of_range_get_the_range(options):
     with pytest.raises(SettingError, match=rf"{next(iter(options))} must be .* from"):
-        make_recipe("DANAA", options)
+        make_attack("DANAA", options)
 
 
 def test_unknown_options_raise():
     with pytest.raises(SettingError, match="nearest: max_epsilon"):
-        make_recipe("DANAA", {"epsilon": 8})
+        make_attack("DANAA", {"epsilon": 8})

@@ -1,0 +1,114 @@
+"""A method, its modifiers and the values of all their options."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from .estimators import Estimator, Filter
+from .options import Option, Part
+from .steps import Schedule
+from .task import Method
+from .threat import LInfinity, Threat
+from .transforms import Transform
+from .updates import Update
+
+Role = TypeVar("Role", bound=Part)
+COMMON_OPTIONS = LInfinity.declared | Schedule.declared
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    attack: str
+    options: Mapping[str, float]
+    step_share: float  # alpha over max_epsilon
+
+
+@dataclass(frozen=True, eq=False)
+class Attack:
+    """Two are equal if they have the same name and options, whether given or left to default."""
+
+    method_name: str
+    method_type: type[Method]
+    modifiers: Mapping[str, type[Part]]
+    given: Mapping[str, Any]
+    preset: Preset | None = None
+
+    @property
+    def spelling(self) -> str:
+        """The method and its modifiers, as the paper writes them."""
+        return self.method_name + "-".join(["", *self.modifiers]).replace("PI-DI", "PD")
+
+    @property
+    def name(self) -> str:
+        return self.preset.name if self.preset else self.spelling
+
+    @property
+    def declared(self) -> dict[str, Option]:
+        """The options that this attack reads."""
+        parts = self.method_type, *self.modifiers.values()
+        return COMMON_OPTIONS | {key: each for part in parts for key, each in part.declared.items()}
+
+    @property
+    def options(self) -> dict[str, float]:
+        chosen = {**self.method_type.defaults, **(self.preset.options if self.preset else {})}
+        chosen |= self.given
+        values = {
+            key: each.checked(key, chosen.get(key, each.default))
+            for key, each in self.declared.items()
+        }
+        if "alpha" not in chosen:
+            budget, preset = values["max_epsilon"], self.preset
+            values["alpha"] = budget * preset.step_share if preset else budget / values["num_iter"]
+        return values
+
+    @cached_property
+    def method(self) -> Method:
+        return self.method_type(**self.options)
+
+    @property
+    def threat(self) -> Threat:
+        return Threat(budget=LInfinity(**self.options))
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(**self.options)
+
+    def _parts(self, role: type[Role] | Any) -> tuple[Role, ...]:
+        """A method may play other roles too, by deriving from them."""
+        parts = self.method, *(modifier(**self.options) for modifier in self.modifiers.values())
+        return tuple(part for part in parts if isinstance(part, role))
+
+    @property
+    def transforms(self) -> tuple[Transform, ...]:
+        return self._parts(Transform)
+
+    @property
+    def estimator(self) -> Estimator:
+        return next(iter(self._parts(Estimator)), Estimator())
+
+    @property
+    def filters(self) -> tuple[Filter, ...]:
+        return self._parts(Filter)
+
+    @property
+    def update(self) -> Update:
+        return next(iter(self._parts(Update)), Update())
+
+    @property
+    def weights_key(self) -> Hashable:
+        """Equal for attacks that weigh the layer alike, and differ only in their steps."""
+        if not self.method.shares_weights:
+            return self
+        parts = self.method, *(each for each in self.transforms if each.path_stream)
+        return self.schedule.seed, *((type(part), *vars(part).values()) for part in parts)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Attack) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> Hashable:
+        return self.name, self.method_type, *self.options.values()

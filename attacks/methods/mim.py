@@ -1,0 +1,24 @@
+"""MIM: the momentum iterative method.
+
+Raises the cross-entropy against the class predicted for the clean image.
+Official settings: momentum 1, 10 steps.
+
+    danaa attack --attack_method MIM
+"""
+
+from ..lazy import Tensor, tf
+from ..task import Method, Objective, Task
+from ..views import View
+
+
+class MIM(Method):
+    layers, uses_labels = 0, False
+
+    def objective(self, task: Task) -> Objective:
+        predicted = tf.argmax(task.source.forward(task.clean)[0], 1)
+
+        def cross_entropy(images: Tensor, view: View) -> Tensor:
+            logits, _ = task.source.forward(view(images))
+            return -task.goal.score(tf.nn.log_softmax(logits), predicted)
+
+        return cross_entropy

@@ -1,0 +1,72 @@
+"""Options, each declared by the part of an attack that reads it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from numbers import Real
+from typing import Any, ClassVar, TypeVar, cast
+
+Number = TypeVar("Number", int, float)
+
+
+class SettingError(ValueError):
+    """An unknown attack or option, or a value out of range."""
+
+
+@dataclass(frozen=True)
+class Option:
+    meaning: str
+    low: float
+    high: float
+    whole: bool = False
+    odd: bool = False
+    default: float = 0
+
+    @property
+    def range(self) -> str:
+        kind = "an odd number" if self.odd else "a whole number" if self.whole else "a number"
+        return f"{kind} from {self.low} to {self.high}"
+
+    def checked(self, name: str, value: Any) -> float:
+        number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else None
+        if (
+            number is None
+            or not self.low <= number <= self.high
+            or (self.whole and not number.is_integer())
+            or (self.odd and number % 2 == 0)
+        ):
+            raise SettingError(f"{name} must be {self.range}, not {value!r}")
+        return int(number) if self.whole else number
+
+
+def option(default: Number, meaning: str, low: float, high: float, odd: bool = False) -> Number:
+    """Declare an option in the body of a `Part`. It takes whole numbers if `default` is an int."""
+    return cast(Number, Option(meaning, low, high, isinstance(default, int), odd, default))
+
+
+def find_option(name: str, known: Mapping[str, Option]) -> Option:
+    if name not in known:
+        nearest = ", ".join(get_close_matches(name, known, cutoff=0.4) or known)
+        raise SettingError(f"no option {name!r}; nearest: {nearest}")
+    return known[name]
+
+
+class Part:
+    """A piece of an attack. Its options are its attributes; a subclass may change a default."""
+
+    declared: ClassVar[dict[str, Option]] = {}
+
+    def __init_subclass__(cls) -> None:
+        parents = (base for base in cls.__bases__ if issubclass(base, Part))
+        cls.declared = {name: each for base in parents for name, each in base.declared.items()}
+        for name, value in list(vars(cls).items()):
+            if not isinstance(value, Option) and name in cls.declared:
+                value = replace(cls.declared[name], default=value)
+            if isinstance(value, Option):
+                cls.declared[name] = replace(value, default=value.checked(name, value.default))
+                setattr(cls, name, cls.declared[name].default)
+
+    def __init__(self, **values: float) -> None:
+        """Take this part's options from among `values`."""
+        for name, each in self.declared.items():
+            vars(self)[name] = each.checked(name, values.get(name, each.default))
