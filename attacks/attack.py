@@ -1,12 +1,14 @@
 """A method, its modifiers and the values of all their options."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 from .estimators import Estimator, Filter
-from .options import Option, Part
+from .layers import resolve_layers
+from .options import Option, Part, SettingError, Shape
+from .source import Model, Source
 from .steps import Schedule
 from .task import Method
 from .threat import LInfinity, Threat
@@ -34,6 +36,7 @@ class Attack:
     modifiers: Mapping[str, type[Part]]
     given: Mapping[str, Any]
     preset: Preset | None = None
+    input_shape: Shape | None = None  # the images that the defaults are fitted to
 
     @property
     def spelling(self) -> str:
@@ -53,12 +56,11 @@ class Attack:
     @property
     def options(self) -> dict[str, float]:
         chosen = {**self.method_type.defaults, **(self.preset.options if self.preset else {})}
-        chosen |= self.given
-        values = {
-            key: each.checked(key, chosen.get(key, each.default))
-            for key, each in self.declared.items()
-        }
-        if "alpha" not in chosen:
+        values = {}
+        for key, each in self.declared.items():
+            default = each.fitted(chosen.get(key, each.default), self.input_shape)
+            values[key] = each.checked(key, self.given.get(key, default))
+        if "alpha" not in (*chosen, *self.given):
             budget, preset = values["max_epsilon"], self.preset
             values["alpha"] = budget * preset.step_share if preset else budget / values["num_iter"]
         return values
@@ -95,6 +97,26 @@ class Attack:
     @property
     def update(self) -> Update:
         return next(iter(self._parts(Update)), Update())
+
+    def check_fit(self, input_shape: Shape) -> None:
+        for transform in self.transforms:
+            transform.check_fit(input_shape)
+
+    def fitted_to(self, input_shape: Shape) -> "Attack":
+        """Suit the defaults that are in pixels to these images. Given options stay as they are."""
+        fitted = replace(self, input_shape=input_shape)
+        fitted.check_fit(input_shape)
+        return fitted
+
+    def source_for(self, model: Model, layer_name: str | None = None) -> Source:
+        """Choose the model's layers: those named, joined by `+`, or else the method's default."""
+        if not (count := self.method.layers):
+            return Source(model)
+        names = layer_name.split("+") if layer_name else self.method.default_layers(model)
+        if layer_name and len(names) != count:
+            wanted = "one layer" if count == 1 else f"{count} layers, joined by +"
+            raise SettingError(f"{self.name} attacks {wanted}, but was given {layer_name}")
+        return Source(model, resolve_layers(model, names))
 
     @property
     def weights_key(self) -> Hashable:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from .lazy import Tensor, np, tf
 from .ops import resample
 from .options import Part, option
+from .sizes import in_proportion
 from .steps import State, Step
 
 Gradient = Callable[[Tensor], Tensor]  # of the objective at any images, over all the sources
@@ -31,7 +32,7 @@ class Filter(Part, ABC):
 class Smoothing(Filter):
     """TIM: a Gaussian that spans three deviations each way, per channel, with zero padding."""
 
-    Tkern_size = option(15, "side of the Gaussian, in pixels", 1, 99, odd=True)
+    Tkern_size = option(15, "side of the Gaussian, in pixels", 1, 99, odd=True, fit=in_proportion)
 
     def filtered(self, slope: Tensor) -> Tensor:
         taps = np.exp(-0.5 * np.linspace(-3, 3, self.Tkern_size) ** 2)

@@ -20,6 +20,7 @@ def _tasks(
     attack: Attack, sources: Sequence[Source], pixels: Tensor, labels: Tensor, keys: Tensor
 ) -> list[Task]:
     clean = from_pixels(pixels)
+    attack.check_fit(tuple(clean.shape[1:]))
     shared = Draws(keys), attack.threat.goal, SimpleNamespace(**attack.options), attack.transforms
     return [Task(source, clean, labels[:, index], *shared) for index, source in enumerate(sources)]
 
@@ -33,8 +34,11 @@ def climb(attack: Attack, tasks: Sequence[Task]) -> tuple[Tensor, Tensor]:
         step = Step(index, images, momentum, first.draws, attack.schedule, budget)
 
         def gradient(point: Tensor) -> Tensor:
-            view = first.step_view(index)
-            slopes = [gradients(objective(point, view), point)[0] for objective in objectives]
+            values = [
+                each(point, task.step_view(index))
+                for task, each in zip(tasks, objectives, strict=True)
+            ]
+            slopes = [gradients(value, point)[0] for value in values]
             # Layers differ in scale, so each source gets an equal vote.
             return slopes[0] if len(slopes) == 1 else tf.add_n(list(map(unit_mean, slopes)))
 

@@ -1,12 +1,14 @@
 """Options, each declared by the part of an attack that reads it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from numbers import Real
 from typing import Any, ClassVar, TypeVar, cast
 
 Number = TypeVar("Number", int, float)
+Shape = tuple[int, int, int]  # of one image: rows, columns, channels
+Fit = Callable[[float, Shape], float]  # from a default to the one for images of a shape
 
 
 class SettingError(ValueError):
@@ -21,6 +23,7 @@ class Option:
     whole: bool = False
     odd: bool = False
     default: float = 0
+    fit: Fit | None = None
 
     @property
     def range(self) -> str:
@@ -38,10 +41,24 @@ class Option:
             raise SettingError(f"{name} must be {self.range}, not {value!r}")
         return int(number) if self.whole else number
 
+    def fitted(self, default: float, shape: Shape | None) -> float:
+        """The default for images of this shape, as a value that the option takes."""
+        if self.fit is None or shape is None:
+            return default
+        value = min(max(self.fit(default, shape), self.low), self.high)
+        return int(value) | 1 if self.odd else round(value) if self.whole else float(f"{value:.6g}")
 
-def option(default: Number, meaning: str, low: float, high: float, odd: bool = False) -> Number:
+
+def option(
+    default: Number,
+    meaning: str,
+    low: float,
+    high: float,
+    odd: bool = False,
+    fit: Fit | None = None,
+) -> Number:
     """Declare an option in the body of a `Part`. It takes whole numbers if `default` is an int."""
-    return cast(Number, Option(meaning, low, high, isinstance(default, int), odd, default))
+    return cast(Number, Option(meaning, low, high, isinstance(default, int), odd, default, fit))
 
 
 def find_option(name: str, known: Mapping[str, Option]) -> Option:

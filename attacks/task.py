@@ -1,15 +1,16 @@
 """What an attack's file is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import ClassVar
 
 from .draws import Draws
+from .layers import pick_layers
 from .lazy import Tensor
 from .options import Part
-from .source import Source
+from .source import Model, Source
 from .threat import Untargeted
 from .transforms import Transform
 from .views import View
@@ -43,7 +44,9 @@ class Task:
 
     def step_view(self, index: Tensor | int) -> View:
         moves = {t: t.draw(self.draws.at(t.step_stream, index)) for t in self.transforms}
-        return View(tuple(moves.values()), tuple(moves[t] for t in moves if t.moves_weights))
+        aligning = tuple(move for each, move in moves.items() if each.moves_weights)
+        layers = tuple(self.source.model.layers[name] for name in self.source.layers)
+        return View(tuple(moves.values()), aligning, layers)
 
     def clean_features(self) -> Callable[[View], Tensor]:
         """The clean images' layer under a step's view, computed only once if there is none."""
@@ -62,6 +65,10 @@ class Method(Part, ABC):
     @abstractmethod
     def objective(self, task: Task) -> Objective:
         """Do the work that all steps share, and return what each step maximises."""
+
+    def default_layers(self, model: Model) -> Sequence[str]:
+        """The layers to attack if the user names none."""
+        return pick_layers(model, self.layers)
 
     def start(self, task: Task) -> Tensor:
         return task.clean

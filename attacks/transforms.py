@@ -4,12 +4,13 @@ Both act on rows and columns separately, so each is two matrix products. That ke
 for XLA, and the gradient deterministic.
 """
 
+import math
 from abc import ABC, abstractmethod
 
 from .draws import Draws
 from .lazy import Tensor, tf
 from .ops import resample
-from .options import Part, SettingError, option
+from .options import Part, SettingError, Shape, option
 from .views import Move
 
 
@@ -22,27 +23,50 @@ class Transform(Part, ABC):
     def draw(self, draws: Draws) -> Move:
         """Return one pass's change to the images."""
 
+    def check_fit(self, shape: Shape) -> None:
+        """Refuse options that cannot work on images of this shape."""
+        return None
+
+
+def _padded_side(default: float, shape: Shape) -> float:
+    """The margin that DIM was published with at 299 pixels, and room for a random offset."""
+    longer = max(shape[:2])
+    return max(default * longer / 299, longer + 2)
+
 
 class ResizeAndPad(Transform):
-    """DIM: enlarge, pad with 0 to `image_resize`, and shrink back, all by nearest neighbour."""
+    """DIM: enlarge, pad with 0, and shrink back, all by nearest neighbour.
+
+    The longer side is padded to `image_resize`, and the shorter one in proportion.
+    """
 
     prob = option(0.7, "probability that a pass is resized and padded", 0, 1)
-    image_resize = option(331, "side after padding, in pixels", 2, 8192)
+    image_resize = option(331, "side after padding, in pixels", 2, 8192, fit=_padded_side)
     step_stream, path_stream = "resize on step", "resize on path"
+
+    def check_fit(self, shape: Shape) -> None:
+        if (padded := self.image_resize) <= (longer := max(shape[:2])):
+            raise SettingError(f"image_resize must exceed the image's {longer}, not {padded}")
 
     def draw(self, draws: Draws) -> Move:
         chance, for_side, for_top, for_left = tf.split(draws.uniform([4]), 4, axis=1)
 
-        def matrix(size: int, for_offset: Tensor) -> Tensor:
-            if (padded := self.image_resize) <= size:
-                raise SettingError(f"image_resize must exceed the image's {size}, not {padded}")
-            side, index = size + tf.cast(for_side * (padded - size), tf.int32), tf.range(size)
+        def matrix(size: int, longer: int, for_offset: Tensor) -> Tensor:
+            padded, index = math.ceil(size * self.image_resize / longer), tf.range(size)
+            side = size + tf.cast(for_side * (padded - size), tf.int32)
             offset = tf.cast(for_offset * tf.cast(padded - side, tf.float32), tf.int32)
             # An index in the padding falls outside the image, where one_hot gives a row of zeros.
             origin = (index * padded // size - offset) * size // side
             return tf.one_hot(tf.where(chance < self.prob, origin, index), size)
 
-        return lambda x: resample(x, matrix(x.shape[1], for_top), matrix(x.shape[2], for_left))
+        def move(images: Tensor) -> Tensor:
+            rows, columns = images.shape[1:3]
+            longer = max(rows, columns)
+            return resample(
+                images, matrix(rows, longer, for_top), matrix(columns, longer, for_left)
+            )
+
+        return move
 
 
 class Warp(Transform):

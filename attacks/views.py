@@ -1,12 +1,18 @@
 """What one pass sees of the images, once its transforms are drawn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
 
-from .lazy import Tensor
+from .lazy import Tensor, tf
+from .options import SettingError
+from .source import Layer
 
 Move = Callable[[Tensor], Tensor]
+
+
+def _moved(values: Tensor, moves: Iterable[Move]) -> Tensor:
+    return reduce(lambda moved, move: move(moved), moves, values)
 
 
 @dataclass(frozen=True)
@@ -15,14 +21,35 @@ class View:
 
     moves: tuple[Move, ...] = ()
     aligning: tuple[Move, ...] = ()  # those of `moves` that a layer's weights follow
+    layers: tuple[Layer, ...] = ()  # the attacked ones
 
     @property
     def is_plain(self) -> bool:
         return not self.moves
 
+    def _grid(self, values: Tensor) -> tuple[int, ...] | None:
+        places = tuple(values.shape[1:-1])
+        for layer in self.layers:
+            if layer.shape[:-1] == places:
+                return layer.grid
+        if len(places) != 2:
+            raise SettingError(f"view.aligned takes values shaped as a layer, not {values.shape}")
+        return places
+
     def aligned(self, values: Tensor) -> Tensor:
-        """Move a layer's weights as the image is moved. DIM, as published, leaves them."""
-        return reduce(lambda moved, move: move(moved), self.aligning, values)
+        """Move a layer's weights as the image is moved. DIM, as published, leaves them.
+
+        Class tokens, and layers with no grid, have no place in the image and so stay as they are.
+        """
+        if not self.aligning or (grid := self._grid(values)) is None:
+            return values
+        if len(values.shape) == 4:
+            return _moved(values, self.aligning)
+        count, tokens, channels = values.shape
+        first_patch = tokens - grid[0] * grid[1]
+        patches = tf.reshape(values[:, first_patch:], [count, *grid, channels])
+        patches = tf.reshape(_moved(patches, self.aligning), [count, -1, channels])
+        return tf.concat([values[:, :first_patch], patches], axis=1)
 
     def __call__(self, images: Tensor) -> Tensor:
-        return reduce(lambda moved, move: move(moved), self.moves, images)
+        return _moved(images, self.moves)

@@ -10,11 +10,18 @@ from ..importance import Importance, Probe, Weighing, follow_path
 from ..lazy import Tensor, tf
 from ..ops import gradients, unit
 from ..options import option
+from ..sizes import in_proportion
 from ..task import Task
 
 
 class BFA(Weighing):
-    eta = option(56.0, "L2 distance of each point from the image, in [-1, 1] units", 0, 10_000)
+    eta = option(
+        56.0,
+        "L2 distance of each point from the image, in [-1, 1] units",
+        0,
+        10_000,
+        fit=in_proportion,
+    )
 
     def uphill(self, task: Task, probe: Probe) -> Tensor:
         """The direction from the image to the next point."""

@@ -15,10 +15,10 @@ class MIM(Method):
     layers, uses_labels = 0, False
 
     def objective(self, task: Task) -> Objective:
-        predicted = tf.argmax(task.source.forward(task.clean)[0], 1)
+        predicted = tf.argmax(task.source.logits(task.clean), 1)
 
         def cross_entropy(images: Tensor, view: View) -> Tensor:
-            logits, _ = task.source.forward(view(images))
+            logits = task.source.logits(view(images))
             return -task.goal.score(tf.nn.log_softmax(logits), predicted)
 
         return cross_entropy

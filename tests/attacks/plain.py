@@ -8,44 +8,67 @@ from types import SimpleNamespace
 import numpy as np
 import tensorflow as tf
 from danaa.attacks.draws import Draws
-from danaa.nets.interface import Layer
+from danaa.nets.interface import Layer, NetworkError
+from PIL import Image
 from scipy import ndimage, special
 
-SIZE, CHANNELS, CLASSES = 10, 4, 5
+SHAPE, CHANNELS, CLASSES = (10, 10, 3), 4, 5
 GREY = 2 / 255
 
 
 class Net:
-    """h = tanh(conv(x)), z = tanh(h) V. It is both a TensorFlow source and its NumPy twin."""
+    """h = tanh(conv(x)), z = tanh(h) V. It is both a TensorFlow model and its NumPy twin.
 
-    classes, input_shape, logits = CLASSES, (SIZE, SIZE, 3), "z"
+    `h` is laid out as a grid, as tokens after a class token that is their mean, or flat.
+    """
 
-    def __init__(self, seed=0, gain=1.0, linear=False):
+    logits, default_layer = "z", "h1"
+
+    def __init__(self, seed=0, gain=1.0, linear=False, shape=SHAPE, layout="grid", classes=CLASSES):
+        self.input_shape, self.linear, self.layout, self.classes = shape, linear, layout, classes
+        self.grid, places = shape[:2], shape[0] * shape[1]
+        self.layer = {
+            "grid": Layer((*self.grid, CHANNELS), self.grid),
+            "tokens": Layer((1 + places, CHANNELS), self.grid),
+            "flat": Layer((places * CHANNELS,)),
+        }[layout]
+        self.layers = {"h1": self.layer, "h2": self.layer}  # the second is tanh(h)
         random = np.random.default_rng(seed)
-        self.kernel = random.normal(0, 0.3, (3, 3, 3, CHANNELS)).astype(np.float32)
-        self.head = (gain * random.normal(0, 0.1, (SIZE * SIZE * CHANNELS, CLASSES))).astype(
-            np.float32
-        )
-        self.linear, self.layers = linear, {"h": Layer((SIZE, SIZE, CHANNELS), (SIZE, SIZE))}
+        self.kernel = random.normal(0, 0.3, (3, 3, shape[2], CHANNELS)).astype(np.float32)
+        head = gain * random.normal(0, 0.1, (np.prod(self.layer.shape), classes))
+        self.head = head.astype(np.float32)
 
-    def features(self, images):
-        h = tf.nn.conv2d(images, self.kernel, 1, "SAME")
-        return h if self.linear else tf.tanh(h)
+    def resolve(self, name):
+        if name not in self.layers:
+            raise NetworkError(f"no layer {name!r}")
+        return name
 
     def outputs(self, images, names):
-        h = self.features(images)
-        found = {"h": h, "z": tf.reshape(tf.tanh(h), [images.shape[0], -1]) @ self.head}
+        h = tf.nn.conv2d(images, self.kernel, 1, "SAME")
+        h = h if self.linear else tf.tanh(h)
+        if self.layout == "tokens":
+            h = tf.reshape(h, [images.shape[0], -1, CHANNELS])
+            h = tf.concat([tf.reduce_mean(h, 1, keepdims=True), h], 1)
+        found = {"h1": tf.reshape(h, [-1, *self.layer.shape])}
+        found["h2"] = tf.tanh(found["h1"])
+        found["z"] = tf.reshape(found["h2"], [images.shape[0], -1]) @ self.head
         return [found[name] for name in names]
+
+    def on_grid(self, h):
+        return (h[1:] if self.layout == "tokens" else h).reshape(*self.grid, CHANNELS)
 
     def h(self, x):
         channels = [
             sum(
                 ndimage.correlate(x[..., i], self.kernel[..., i, o], mode="constant")
-                for i in range(3)
+                for i in range(x.shape[-1])
             )
             for o in range(CHANNELS)
         ]
-        return np.stack(channels, -1) if self.linear else np.tanh(np.stack(channels, -1))
+        h = np.stack(channels, -1) if self.linear else np.tanh(np.stack(channels, -1))
+        if self.layout == "tokens":
+            return np.vstack([h.mean((0, 1)), h.reshape(-1, CHANNELS)])
+        return h.reshape(self.layer.shape)
 
     def z(self, h):
         return np.tanh(h).ravel() @ self.head
@@ -54,35 +77,69 @@ class Net:
         return (self.head @ by_z).reshape(h.shape) * (1 - np.tanh(h) ** 2)
 
     def back_to_x(self, h, by_h):
-        inner = by_h * (1 - h**2)
+        by_class_token = by_h[0] / np.prod(self.grid) if self.layout == "tokens" else 0
+        inner = (self.on_grid(by_h) + by_class_token) * (1 - self.on_grid(h) ** 2)
         channels = [
             sum(
                 ndimage.convolve(inner[..., o], self.kernel[..., i, o], mode="constant")
                 for o in range(CHANNELS)
             )
-            for i in range(3)
+            for i in range(self.input_shape[2])
         ]
         return np.stack(channels, -1)
+
+    def moved(self, weights, plane_function):
+        if self.layout == "flat":
+            return weights
+        moved = Linear(self.grid, plane_function)(self.on_grid(weights))
+        if self.layout == "tokens":
+            return np.vstack([weights[0], moved.reshape(-1, CHANNELS)])
+        return moved
 
 
 class Linear:
     """A linear map of one channel, as a matrix, so that its transpose is at hand."""
 
-    def __init__(self, function=lambda plane: plane):
-        self.matrix = np.stack(
-            [function(unit.reshape(SIZE, SIZE)).ravel() for unit in np.eye(SIZE * SIZE)], 1
-        )
+    def __init__(self, sides, function):
+        planes = np.stack([function(unit.reshape(sides)) for unit in np.eye(np.prod(sides))], -1)
+        self.sides, self.new_sides = sides, planes.shape[:2]
+        self.matrix = planes.reshape(-1, planes.shape[-1])
 
     def __call__(self, x):
-        return (self.matrix @ x.reshape(SIZE * SIZE, -1)).reshape(x.shape)
+        return (self.matrix @ x.reshape(-1, x.shape[-1])).reshape(*self.new_sides, -1)
 
     def back(self, gradient):
-        return (self.matrix.T @ gradient.reshape(SIZE * SIZE, -1)).reshape(gradient.shape)
+        return (self.matrix.T @ gradient.reshape(-1, gradient.shape[-1])).reshape(*self.sides, -1)
 
 
-def nearest(plane, side):
-    index = np.arange(side) * len(plane) // side
-    return plane[index][:, index]
+class Converting:
+    """A net's twin behind Pillow's resizing and its conversion between RGB and grey."""
+
+    def __init__(self, net, shape):
+        def resized(plane):
+            image = Image.fromarray(plane.astype(np.float32))
+            return np.asarray(image.resize(net.grid[::-1], Image.Resampling.BILINEAR))
+
+        primaries = Image.fromarray(255 * np.eye(3, dtype=np.uint8)[None])
+        mixes = {(3, 1): np.asarray(primaries.convert("F")).T / 255, (1, 3): np.ones((1, 3))}
+        self.mix = mixes.get((shape[2], net.input_shape[2]), np.eye(shape[2]))
+        self.net, self.resize = net, Linear(shape[:2], resized)
+
+    def __getattr__(self, name):
+        return getattr(self.net, name)
+
+    def h(self, x):
+        return self.net.h(self.resize(x) @ self.mix)
+
+    def back_to_x(self, h, by_h):
+        return self.resize.back(self.net.back_to_x(h, by_h) @ self.mix.T)
+
+
+def nearest(plane, sides):
+    rows, columns = (
+        np.arange(new) * old // new for old, new in zip(plane.shape, sides, strict=True)
+    )
+    return plane[rows][:, columns]
 
 
 def unit(v):
@@ -94,7 +151,7 @@ class Plain:
         self.net, self.chosen, self.s = net, chosen, SimpleNamespace(**chosen.options)
         self.x, self.onehot, self.draws = (
             pixels / 127.5 - 1,
-            np.eye(CLASSES)[label],
+            np.eye(net.classes)[label],
             Draws(tf.constant(key[None])),
         )
         self.path, self.probabilities = [], []
@@ -106,30 +163,32 @@ class Plain:
         return self.draws.at(purpose, k).uniform(shape)[0].numpy()
 
     def dim(self, purpose, k, plane_function=lambda plane: plane):
-        chance, *shares = self.uniform(purpose, k)
+        (chance, *shares), sides = self.uniform(purpose, k), np.array(self.x.shape[:2])
         if "DI" not in self.chosen.modifiers or chance >= self.s.prob:
-            return Linear(plane_function)
-        side = SIZE + int(shares[0] * (self.s.image_resize - SIZE))
-        slack = self.s.image_resize - side
-        top, left = int(shares[1] * slack), int(shares[2] * slack)
-        padding = (top, slack - top), (left, slack - left)
+            return Linear(sides, plane_function)
+        padded = -(-sides * self.s.image_resize // sides.max())
+        enlarged = sides + (shares[0] * (padded - sides)).astype(int)
+        before = (shares[1:] * (padded - enlarged)).astype(int)
+        padding = np.stack([before, padded - enlarged - before], 1)
         return Linear(
-            lambda plane: plane_function(nearest(np.pad(nearest(plane, side), padding), SIZE))
+            sides,
+            lambda plane: plane_function(nearest(np.pad(nearest(plane, enlarged), padding), sides)),
         )
 
     def warp(self, k):
         if "AW" not in self.chosen.modifiers:
             return lambda plane: plane
         drawn = 2 * self.uniform("warp", k).astype(float) - 1
-        zoom, shift, centre = (
-            np.exp(self.s.warp_scale * drawn[:2]),
-            self.s.warp_shift * drawn[2:] * SIZE,
-            (SIZE - 1) / 2,
-        )
-        offset = centre * (1 - zoom) + shift
-        return lambda plane: ndimage.affine_transform(
-            plane, np.diag(zoom), offset, order=1, mode="grid-constant"
-        )
+        zoom, shift = np.exp(self.s.warp_scale * drawn[:2]), self.s.warp_shift * drawn[2:]
+
+        def warped(plane):
+            sides = np.array(plane.shape)
+            offset = (sides - 1) / 2 * (1 - zoom) + shift * sides
+            return ndimage.affine_transform(
+                plane, np.diag(zoom), offset, order=1, mode="grid-constant"
+            )
+
+        return warped
 
     def at(self, point, k):
         """The gradients of the probability, logit and loss, by the layer and by the point."""
@@ -179,7 +238,7 @@ class Plain:
         )
         h, clean = net.h(view(adversarial)), net.h(view(self.x))
         if method == "MIM":
-            predicted = np.eye(CLASSES)[net.z(net.h(self.x)).argmax()]
+            predicted = np.eye(net.classes)[net.z(net.h(self.x)).argmax()]
             by_h = net.back_to_h(h, special.softmax(net.z(h)) - predicted)
         elif method == "NRDM":
             by_h = unit(h - clean)
@@ -187,7 +246,7 @@ class Plain:
             low = clean < clean.mean(-1, keepdims=True)
             by_h = 2 * h * np.where(low, 1 / (h[low] ** 2).sum(), -1 / (h[~low] ** 2).sum())
         else:
-            by_h = -Linear(self.warp(k))(weights)
+            by_h = -net.moved(weights, self.warp(k))
         return view.back(net.back_to_x(h, by_h))
 
     def attack(self):

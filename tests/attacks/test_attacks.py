@@ -9,57 +9,17 @@ from danaa.attacks.graphs import Program
 from danaa.attacks.loop import explain, perturb, weigh
 from danaa.attacks.ops import unit, unit_mean
 from danaa.attacks.registry import METHODS, make_attack
-from danaa.attacks.source import Source
 from danaa.attacks.transforms import Warp
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import special
 
-from tests.attacks.plain import SIZE, Net, Plain
+from tests.attacks.plain import Net, Plain
+from tests.attacks.running import SMALL, batch, plain, program, sources
 
-SMALL = {
-    "ens": 3,
-    "num_iter": 5,
-    "alpha": 3.07,
-    "image_resize": 14,
-    "Tkern_size": 5,
-    "eta": 2,
-    "lr": 0.05,
-    "momentum": 0.9,
-}
 # Every method alone and with every modifier at once; then each modifier alone.
 EVERY_ATTACK = [*METHODS, *(f"{method}-PD-TI-AW" for method in METHODS)]
 SINGLE_MODIFIERS = [f"DANAA-{modifier}" for modifier in ("DI", "PI", "TI", "AW")]
-
-
-def batch(seed=0, count=3):
-    random = np.random.default_rng(seed)
-    pixels = random.integers(0, 256, (count, SIZE, SIZE, 3), np.uint8)
-    return (
-        pixels,
-        random.integers(0, 5, (count, 1), np.int32),
-        image_keys(seed, map(str, range(count))),
-    )
-
-
-def sources(nets):
-    return [Source(net, "h") for net in nets]
-
-
-def program(name, nets=None, xla=False, **options):
-    return Program(
-        partial(perturb, make_attack(name, SMALL | options), sources(nets or [Net()])), xla
-    )
-
-
-def plain(name, pixels, labels, keys, **options):
-    attack = make_attack(name, SMALL | options)
-    return np.stack(
-        [
-            Plain(Net(), attack, *each).attack()
-            for each in zip(pixels, labels[:, 0], keys, strict=True)
-        ]
-    )
 
 
 @pytest.mark.parametrize(
@@ -127,7 +87,7 @@ def test_weights_from_a_attack_with_other_steps_change_no_pixel(method):
     steps = {"max_epsilon": 3, "num_iter": 2, "alpha": 1, "momentum": 0.1}
     other, name = make_attack(f"{method}-DI", SMALL | steps), f"{method}-PD-TI-AW"
     assert other.weights_key == make_attack(name, SMALL).weights_key
-    weights = Program(partial(weigh, other, sources(nets)))(*inputs)
+    weights = Program(partial(weigh, other, sources(other, nets)))(*inputs)
     run = program(name, nets)
     assert np.array_equal(run(*inputs, *weights)[0], run(*inputs)[0])
     assert not np.array_equal(run(*inputs, *weights[::-1])[0], run(*inputs)[0])
@@ -170,7 +130,7 @@ def test_sources_have_an_equal_vote():
         one = Plain(net, attack, pixels[0], labels[0, 0], keys[0])
         gradient = one.gradient(one.x, 0, one.weights())
         total += gradient / np.abs(gradient).mean()
-    adversarial, _ = Program(partial(perturb, attack, sources(nets)))(
+    adversarial, _ = Program(partial(perturb, attack, sources(attack, nets)))(
         pixels, np.tile(labels, 2), keys
     )
     assert np.mean(adversarial[0] == np.clip(pixels[0] + 8 * np.sign(total), 0, 255)) > 0.99
@@ -179,7 +139,7 @@ def test_sources_have_an_equal_vote():
 def explained(name, net, **options):
     pixels, labels, keys = batch(count=1)
     attack = make_attack(name, options)
-    neurons, probabilities = Program(partial(explain, attack, *sources([net])))(
+    neurons, probabilities = Program(partial(explain, attack, *sources(attack, [net])))(
         pixels, labels[:, 0], keys
     )
     return neurons[0], probabilities[0], Plain(net, attack, pixels[0], labels[0, 0], keys[0])
@@ -230,7 +190,9 @@ def test_the_warp_keeps_weights_on_their_features():
     )
 
     def features(images):
-        return tf.nn.avg_pool2d(Net().features(images), 4, 4, "VALID")
+        return tf.nn.avg_pool2d(
+            tf.tanh(tf.nn.conv2d(images, Net().kernel, 1, "SAME")), 4, 4, "VALID"
+        )
 
     warp = Warp().draw(SimpleNamespace(uniform=lambda shape: tf.constant([[0.1, 0.74, 1, 0.1]])))
     seen, inside = features(warp(image)), np.s_[:, 4:-4, 4:-4]

@@ -1,0 +1,52 @@
+"""Small inputs and options, and attacks run on them in TensorFlow and in NumPy."""
+
+from functools import partial
+
+import numpy as np
+from danaa.attacks.draws import image_keys
+from danaa.attacks.graphs import Program
+from danaa.attacks.loop import perturb
+from danaa.attacks.registry import make_attack
+
+from tests.attacks.plain import SHAPE, Net, Plain
+
+SMALL = {
+    "ens": 3,
+    "num_iter": 5,
+    "alpha": 3.07,
+    "image_resize": 14,
+    "Tkern_size": 5,
+    "eta": 2,
+    "lr": 0.05,
+    "momentum": 0.9,
+}
+
+
+def batch(seed=0, count=3, shape=SHAPE):
+    random = np.random.default_rng(seed)
+    return (
+        random.integers(0, 256, (count, *shape), np.uint8),
+        random.integers(0, 5, (count, 1), np.int32),
+        image_keys(seed, map(str, range(count))),
+    )
+
+
+def sources(attack, nets=None):
+    return [attack.source_for(net) for net in nets or [Net()]]
+
+
+def program_of(attack, nets=None, xla=False):
+    return Program(partial(perturb, attack, sources(attack, nets)), xla)
+
+
+def program(name, nets=None, xla=False, **options):
+    return program_of(make_attack(name, SMALL | options), nets, xla)
+
+
+def plain_of(attack, net, pixels, labels, keys, twin=Plain):
+    images = zip(pixels, labels[:, 0], keys, strict=True)
+    return np.stack([twin(net, attack, *each).attack() for each in images])
+
+
+def plain(name, *inputs, **options):
+    return plain_of(make_attack(name, SMALL | options), Net(), *inputs)
