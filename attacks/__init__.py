@@ -1,1 +1,25 @@
-"""Attacks as TensorFlow graph ops, on any model with logits and named layers."""
+"""Attacks as TensorFlow graph ops, on any model with logits and named layers.
+
+These are the names that an attack's own file needs. No module here imports TensorFlow until it runs.
+"""
+
+from .estimators import Estimator, Filter
+from .importance import Weighing
+from .options import option
+from .task import Method, Objective, Task
+from .transforms import Transform
+from .updates import Update
+from .views import View
+
+__all__ = [
+    "Estimator",
+    "Filter",
+    "Method",
+    "Objective",
+    "Task",
+    "Transform",
+    "Update",
+    "View",
+    "Weighing",
+    "option",
+]

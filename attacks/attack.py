@@ -1,13 +1,15 @@
 """A method, its modifiers and the values of all their options."""
 
+import math
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 from .estimators import Estimator, Filter
+from .importance import Weighing
 from .layers import resolve_layers
-from .options import Option, Part, SettingError, Shape
+from .options import Option, Part, SettingError, Shape, find_option
 from .source import Model, Source
 from .steps import Schedule
 from .task import Method
@@ -34,9 +36,16 @@ class Attack:
     method_name: str
     method_type: type[Method]
     modifiers: Mapping[str, type[Part]]
-    given: Mapping[str, Any]
     preset: Preset | None = None
+    given: Mapping[str, float] = field(default_factory=dict)
     input_shape: Shape | None = None  # the images that the defaults are fitted to
+
+    def __post_init__(self) -> None:
+        for role in Estimator, Update:
+            if len(self._parts(role)) > 1:
+                raise SettingError(
+                    f"{self.name}: two of its parts are an {role.__name__}; drop one"
+                )
 
     @property
     def spelling(self) -> str:
@@ -67,19 +76,19 @@ class Attack:
 
     @cached_property
     def method(self) -> Method:
-        return self.method_type(**self.options)
+        return self.method_type.among(self.options)
 
     @property
     def threat(self) -> Threat:
-        return Threat(budget=LInfinity(**self.options))
+        return Threat(budget=LInfinity.among(self.options))
 
     @property
     def schedule(self) -> Schedule:
-        return Schedule(**self.options)
+        return Schedule.among(self.options)
 
     def _parts(self, role: type[Role] | Any) -> tuple[Role, ...]:
         """A method may play other roles too, by deriving from them."""
-        parts = self.method, *(modifier(**self.options) for modifier in self.modifiers.values())
+        parts = self.method, *(modifier.among(self.options) for modifier in self.modifiers.values())
         return tuple(part for part in parts if isinstance(part, role))
 
     @property
@@ -97,6 +106,23 @@ class Attack:
     @property
     def update(self) -> Update:
         return next(iter(self._parts(Update)), Update())
+
+    @property
+    def views(self) -> int:
+        """Passes that each gradient averages over."""
+        others = (each.views for each in self.transforms if id(each) != id(self.method))
+        return self.method.views * math.prod(others)
+
+    @property
+    def weighs_features(self) -> bool:
+        """Whether `weigh` and `explain` take it."""
+        return isinstance(self.method, Weighing)
+
+    def with_options(self, options: Mapping[str, Any]) -> "Attack":
+        """The same attack with only these options given. It must read each of them."""
+        known = self.declared
+        given = {key: find_option(key, known).checked(key, value) for key, value in options.items()}
+        return replace(self, given=given)
 
     def check_fit(self, input_shape: Shape) -> None:
         for transform in self.transforms:
@@ -124,7 +150,7 @@ class Attack:
         if not self.method.shares_weights:
             return self
         parts = self.method, *(each for each in self.transforms if each.path_stream)
-        return self.schedule.seed, *((type(part), *vars(part).values()) for part in parts)
+        return self.schedule.seed, *((type(part), *part.option_values.values()) for part in parts)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Attack) and self._identity() == other._identity()

@@ -11,6 +11,8 @@ from . import philox
 from .graphs import tracing_for_xla
 from .lazy import Array, Tensor, np, tf
 
+_SCRAMBLER = 0x9E3779B1  # odd, so that distinct keys stay distinct
+
 
 def image_keys(seed: int, names: Iterable[str]) -> Array:
     """Two int32 words for each image."""
@@ -26,6 +28,11 @@ class Draws:
         """An independent stream for each purpose and each step."""
         salt = tf.stack([zlib.crc32(purpose.encode()) >> 1, index])
         return replace(self, keys=tf.bitwise.bitwise_xor(self.keys, salt))
+
+    def branch(self, purpose: str, index: Tensor | int = 0) -> "Draws":
+        """As `at`, to be divided further: `at(a, 1).at(b, 2)` would equal `at(a, 2).at(b, 1)`."""
+        keys = tf.bitcast(self.at(purpose, index).keys, tf.uint32) * _SCRAMBLER
+        return replace(self, keys=tf.bitcast(keys, tf.int32))
 
     def _draw(
         self,

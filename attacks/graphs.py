@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from .lazy import Tensor, tf
+from .lazy import Tensor, np, tf
+from .options import SettingError
 
 Tensors = Sequence[Tensor]
 tracing_for_xla = ContextVar("tracing_for_xla", default=False)
@@ -35,6 +36,11 @@ def _call(traced: Any, arguments: Tensors) -> list[Tensor]:
     ]
 
 
+def _kinds(values: Tensors) -> str:
+    tensors = map(tf.convert_to_tensor, values)
+    return ", ".join(f"{tensor.dtype.name}{tensor.shape.as_list()}" for tensor in tensors)
+
+
 def repeat(count: int, body: Callable[..., Sequence[Any]], state: Sequence[Any]) -> list[Any]:
     """Apply `state = body(index, *state)` in the graph, tracing the network only once.
 
@@ -42,7 +48,10 @@ def repeat(count: int, body: Callable[..., Sequence[Any]], state: Sequence[Any])
     """
 
     def flat_body(index: Tensor, *flat: Tensor) -> Any:
-        return tf.nest.flatten(body(index, *tf.nest.pack_sequence_as(state, flat)))
+        after = tf.nest.flatten(body(index, *tf.nest.pack_sequence_as(state, flat)))
+        if (old := _kinds(flat)) != (new := _kinds(after)):
+            raise SettingError(f"state must keep its shapes and types, but {old} became {new}")
+        return after
 
     # Inlined into the loop's cycle, oneDNN fails to pair pooling with its gradient, and
     # TensorFlow falls back on a gradient that is many times slower.
@@ -72,13 +81,17 @@ class Program:
         self._traced: dict[tuple[Any, ...], Any] = {}
         self._tracing = threading.Lock()
 
-    def __call__(self, *arrays: Any) -> list[Any]:
-        """Take and return NumPy arrays."""
-        inputs = [tf.constant(array) for array in arrays]
-        shapes = tuple(tuple(tensor.shape) for tensor in inputs)
+    def traced(self, *arrays: Any) -> Any:
+        """The concrete function that runs on arrays of these shapes."""
+        shapes = tuple(np.shape(array) for array in arrays)
         with self._tracing:
             if shapes not in self._traced:
+                inputs = map(tf.constant, arrays)
                 self._traced[shapes] = self.function.get_concrete_function(*inputs)
-        traced = self._traced[shapes]
+        return self._traced[shapes]
+
+    def __call__(self, *arrays: Any) -> list[Any]:
+        """Take and return NumPy arrays."""
+        traced, inputs = self.traced(*arrays), [tf.constant(array) for array in arrays]
         outputs = traced(*inputs) if self._xla else _call(traced, inputs)
         return [output.numpy() for output in outputs]

@@ -1,19 +1,20 @@
 """The one loop that runs every attack, and enforces the budget."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from types import SimpleNamespace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from .attack import Attack
+from .checks import checked_gradient, checked_objective, shaped_as
 from .draws import Draws
 from .graphs import Tensors, repeat
 from .importance import Weighing, attribution
 from .lazy import Tensor, tf
-from .ops import from_pixels, gradients, unit_mean, within_image
-from .options import SettingError
+from .ops import from_pixels, unit_mean, within_image
+from .options import OptionValues, SettingError
 from .source import Source
 from .steps import State, Step
-from .task import Task
+from .task import Objective, Task
 
 
 def _tasks(
@@ -21,38 +22,78 @@ def _tasks(
 ) -> list[Task]:
     clean = from_pixels(pixels)
     attack.check_fit(tuple(clean.shape[1:]))
-    shared = Draws(keys), attack.threat.goal, SimpleNamespace(**attack.options), attack.transforms
+    settings = OptionValues(attack.options, f"but {attack.name} has no such option")
+    shared = Draws(keys), attack.threat.goal, settings, attack.transforms
     return [Task(source, clean, labels[:, index], *shared) for index, source in enumerate(sources)]
+
+
+@dataclass(frozen=True)
+class _Hill:
+    """What the attack climbs on one source."""
+
+    attack: Attack
+    task: Task
+    objective: Objective
+
+    def gradient(self, images: Tensor, step_index: Tensor, state: State) -> Tensor:
+        """The mean over the step's views. They run in turn, so memory holds one pass at a time."""
+        count = self.attack.views
+
+        def under(task: Task, copy: Tensor | int) -> Tensor:
+            index = copy // (count // self.attack.method.views)
+            view = replace(task.step_view(step_index, copy), index=index, state=state)
+            return checked_gradient(self.objective, images, view, self.attack.name)
+
+        def add(copy: Tensor, total: Tensor) -> Tensors:
+            task = replace(self.task, draws=self.task.draws.branch("copy", copy))
+            return [total + under(task, copy)]
+
+        if count == 1:
+            return under(self.task, 0)
+        return repeat(count, add, [tf.zeros_like(images)])[0] / count
+
+
+class _Progress(NamedTuple):
+    images: Tensor
+    momentum: Tensor
+    objective_states: list[State]  # one for each source
+    estimator_state: State
+    update_state: State
 
 
 def climb(attack: Attack, tasks: Sequence[Task]) -> tuple[Tensor, Tensor]:
     """Take all the steps. Return the images, not yet rounded, and the last momentum."""
-    estimator, update, budget = attack.estimator, attack.update, attack.threat.budget
-    objectives, first = [attack.method.objective(task) for task in tasks], tasks[0]
+    method, estimator, update = attack.method, attack.estimator, attack.update
+    budget, clean, name = attack.threat.budget, tasks[0].clean, attack.name
+    hills = [_Hill(attack, task, checked_objective(method.objective(task), name)) for task in tasks]
 
-    def advance(index: Tensor, images: Tensor, momentum: Tensor, *states: State) -> State:
-        step = Step(index, images, momentum, first.draws, attack.schedule, budget)
+    def advance(index: Tensor, now: _Progress) -> list[_Progress]:
+        step = Step(index, now.images, now.momentum, tasks[0].draws, attack.schedule, budget)
+        places = list(zip(hills, now.objective_states, strict=True))
 
-        def gradient(point: Tensor) -> Tensor:
-            values = [
-                each(point, task.step_view(index))
-                for task, each in zip(tasks, objectives, strict=True)
-            ]
-            slopes = [gradients(value, point)[0] for value in values]
+        def gradient(images: Tensor) -> Tensor:
+            slopes = [hill.gradient(images, index, state) for hill, state in places]
             # Layers differ in scale, so each source gets an equal vote.
             return slopes[0] if len(slopes) == 1 else tf.add_n(list(map(unit_mean, slopes)))
 
-        slope, estimated = estimator.estimate(gradient, step, states[0])
+        slope, estimator_state = estimator.estimate(gradient, step, now.estimator_state)
         for each in attack.filters:
             slope = each.filtered(slope)
-        momentum = update.accumulated(slope, step)
-        change, updated = update.change(budget.direction(momentum), step, states[1])
-        return budget.project(images + change, first.clean), momentum, estimated, updated
+        momentum = update.accumulated(shaped_as(clean, slope, f"{name}: the slope"), step)
+        change, update_state = update.change(budget.direction(momentum), step, now.update_state)
+        images = budget.project(now.images + shaped_as(clean, change, f"{name}: the change"), clean)
+        states = [method.next_objective_state(hill.task, images, state) for hill, state in places]
+        return [_Progress(images, momentum, states, estimator_state, update_state)]
 
-    states = estimator.estimator_state(first.clean), update.update_state(first.clean)
-    start = attack.method.start(first), tf.zeros_like(first.clean), *states
-    images, momentum, *_ = repeat(attack.schedule.num_iter, advance, start)
-    return images, momentum
+    start = _Progress(
+        shaped_as(clean, method.start(tasks[0]), f"{name}: the start"),
+        tf.zeros_like(clean),
+        [method.objective_state(task) for task in tasks],
+        estimator.estimator_state(clean),
+        update.update_state(clean),
+    )
+    (end,) = repeat(attack.schedule.num_iter, advance, [start])
+    return end.images, end.momentum
 
 
 def perturb(
@@ -71,7 +112,8 @@ def perturb(
     """
     tasks = _tasks(attack, sources, pixels, labels, keys)
     if weights:
-        tasks = [replace(task, weights=known) for task, known in zip(tasks, weights, strict=True)]
+        known = tf.nest.pack_sequence_as([source.layers for source in sources], weights)
+        tasks = [replace(task, weights=each) for task, each in zip(tasks, known, strict=True)]
     images, momentum = climb(attack, tasks)
     stalled = tf.reduce_all(momentum == 0, within_image(momentum))
     return attack.threat.budget.to_pixels(images, pixels), stalled
@@ -86,15 +128,15 @@ def _weighing(attack: Attack) -> Weighing:
 def weigh(
     attack: Attack, sources: Sequence[Source], pixels: Tensor, labels: Tensor, keys: Tensor
 ) -> Tensors:
-    """Each source's `W`, for all the attacks that have this one's `weights_key`."""
+    """The `W` of each source's layers, for all the attacks that have this one's `weights_key`."""
     tasks = _tasks(attack, sources, pixels, labels, keys)
-    return [_weighing(attack).weights(task) for task in tasks]
+    return [weights for task in tasks for weights in _weighing(attack).weights(task)]
 
 
 def explain(
     attack: Attack, source: Source, pixels: Tensor, labels: Tensor, keys: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Return the layer's attribution, and the true class's probability along the path."""
+    """Return the first layer's attribution, and the true class's probability along the path."""
     (task,) = _tasks(attack, [source], pixels, labels[:, None], keys)
     importance = _weighing(attack).importance(task)
     return attribution(task, importance), importance.probabilities

@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any, ClassVar, TypeVar, cast
 
 Number = TypeVar("Number", int, float)
+_Part = TypeVar("_Part", bound="Part")
 Shape = tuple[int, int, int]  # of one image: rows, columns, channels
 Fit = Callable[[float, Shape], float]  # from a default to the one for images of a shape
 
@@ -84,6 +85,34 @@ class Part:
                 setattr(cls, name, cls.declared[name].default)
 
     def __init__(self, **values: float) -> None:
-        """Take this part's options from among `values`."""
-        for name, each in self.declared.items():
-            vars(self)[name] = each.checked(name, values.get(name, each.default))
+        defaults = {name: each.default for name, each in self.declared.items()}
+        for name, value in (defaults | values).items():
+            vars(self)[name] = find_option(name, self.declared).checked(name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise SettingError(
+            f"{type(self).__name__} cannot set self.{name}, since one instance serves every source "
+            "and batch; use a local variable, or objective_state for what changes between steps"
+        )
+
+    @classmethod
+    def among(cls: type[_Part], options: Mapping[str, float]) -> _Part:
+        """Take this part's own from all of an attack's options."""
+        return cls(**{name: options[name] for name in cls.declared})
+
+    @property
+    def option_values(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in self.declared}
+
+
+class OptionValues:
+    """Options as attributes. Reading one that is not among them is an error that says why."""
+
+    def __init__(self, values: Mapping[str, float], why_not: str) -> None:
+        vars(self).update(values)
+        self._why_not = why_not
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise SettingError(f"the attack reads task.settings.{name}, {self._why_not}")

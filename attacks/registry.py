@@ -49,10 +49,34 @@ def checked(name: str, value: Any) -> float:
     return find_option(name, OPTIONS).checked(name, value)
 
 
+def option_help(name: str, methods: Mapping[str, type[Method]] = METHODS) -> str:
+    """Who reads an option, what it means and its defaults. `methods` may add users' own."""
+    own = {key: each.declared[name] for key, each in methods.items() if name in each.declared}
+    usual = OPTIONS.get(name) or next(iter(own.values()))
+    readers = [*own, *(f"-{key}" for key, each in MODIFIERS.items() if name in each.declared)]
+    defaults = {key: each.default for key, each in own.items()}
+    defaults |= {key: each.defaults[name] for key, each in methods.items() if name in each.defaults}
+    notes = ["max_epsilon / num_iter" if name == "alpha" else f"{usual.default:g}"]
+    notes += [f"{key} {value:g}" for key, value in defaults.items() if value != usual.default]
+    prefix = f"{', '.join(readers)}: " if readers else ""
+    return f"{prefix}{usual.meaning} (default: {'; '.join(notes)})"
+
+
+def _modifiers_pattern() -> str:
+    return f"(?:(?:{'|'.join(MODIFIERS)}|PD)M?)*"
+
+
+def parse_modifiers(letters: str) -> dict[str, type[Part]]:
+    """The modifiers in `PD` or `DIMTI`, in their usual order; none if it holds anything else."""
+    if not re.fullmatch(_modifiers_pattern(), letters.upper()):
+        return {}
+    given = re.findall("|".join(MODIFIERS), letters.upper().replace("PD", "PIDI"))
+    return {key: modifier for key, modifier in MODIFIERS.items() if key in given}
+
+
 def _parse(name: str) -> tuple[str, dict[str, type[Part]]]:
     letters = re.sub(r"[-_+ ]", "", name.upper())
-    modifier = f"(?:{'|'.join(MODIFIERS)}|PD)"
-    match = re.fullmatch(f"({'|'.join(METHODS)})?((?:{modifier}M?)*)", letters)
+    match = re.fullmatch(f"({'|'.join(METHODS)})?({_modifiers_pattern()})", letters)
     if not letters or not match:
         known = [*METHODS, *(f"{method}-PD" for method in METHODS), *PRESETS]
         nearest = get_close_matches(name.upper(), known) or [*METHODS, *PRESETS]
@@ -60,13 +84,19 @@ def _parse(name: str) -> tuple[str, dict[str, type[Part]]]:
             f"no attack {name!r}; nearest: {', '.join(nearest)} "
             f"(modifiers: -{', -'.join(MODIFIERS)}, -PD)"
         )
-    given = re.findall(modifier, match[2].replace("PD", "PIDI"))
-    return match[1] or "MIM", {known: MODIFIERS[known] for known in MODIFIERS if known in given}
+    return match[1] or "MIM", parse_modifiers(match[2])
+
+
+def configure(attack: Attack, options: Mapping[str, Any] | None) -> Attack:
+    """Give an attack its options. Built-in ones that it does not read are checked, and left out."""
+    known, options = OPTIONS | attack.declared, options or {}
+    for key, value in options.items():
+        find_option(key, known).checked(key, value)
+    return attack.with_options({key: options[key] for key in options if key in attack.declared})
 
 
 def make_attack(name: str, options: Mapping[str, Any] | None = None) -> Attack:
     """Complete the given options with the defaults of the attack or preset called `name`."""
-    given = {key: checked(key, value) for key, value in (options or {}).items()}
     preset = PRESETS.get(name.lower())
     method, modifiers = _parse(preset.attack if preset else name)
-    return Attack(method, METHODS[method], modifiers, given, preset)
+    return configure(Attack(method, METHODS[method], modifiers, preset), options)

@@ -56,6 +56,10 @@ class Source:
     def feature_shape(self) -> tuple[int, ...]:
         return self.model.layers[self.layer].shape
 
+    @property
+    def feature_shapes(self) -> list[tuple[int, ...]]:
+        return [self.feature_shape, *(self.model.layers[name].shape for name in self.layers[1:])]
+
     def _outputs(self, images: Tensor, names: Sequence[str]) -> Tensors:
         return self.model.outputs(converted(images, self.model.input_shape), names)
 

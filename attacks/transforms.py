@@ -18,10 +18,11 @@ class Transform(Part, ABC):
     step_stream = "transform"  # names its draws at the steps
     path_stream: str | None = None  # the same, if it also applies while a layer is weighed
     moves_weights = False  # its moves fit a grid of any size, and a layer's weights follow them
+    views = 1  # copies that a step averages over
 
     @abstractmethod
-    def draw(self, draws: Draws) -> Move:
-        """Return one pass's change to the images."""
+    def draw(self, draws: Draws, copy: Tensor | int) -> Move:
+        """Return one pass's change to the images. `copy` says which of `views` it is."""
 
     def check_fit(self, shape: Shape) -> None:
         """Refuse options that cannot work on images of this shape."""
@@ -48,7 +49,7 @@ class ResizeAndPad(Transform):
         if (padded := self.image_resize) <= (longer := max(shape[:2])):
             raise SettingError(f"image_resize must exceed the image's {longer}, not {padded}")
 
-    def draw(self, draws: Draws) -> Move:
+    def draw(self, draws: Draws, copy: Tensor | int) -> Move:
         chance, for_side, for_top, for_left = tf.split(draws.uniform([4]), 4, axis=1)
 
         def matrix(size: int, longer: int, for_offset: Tensor) -> Tensor:
@@ -76,7 +77,7 @@ class Warp(Transform):
     warp_shift = option(0.05, "largest shift, as a share of the side", 0, 1)
     step_stream, moves_weights = "warp", True
 
-    def draw(self, draws: Draws) -> Move:
+    def draw(self, draws: Draws, copy: Tensor | int) -> Move:
         for_zoom, for_shift = tf.split(2 * draws.uniform([4]) - 1, 2, axis=1)
         zoom, shift = tf.exp(self.warp_scale * for_zoom), self.warp_shift * for_shift
 

@@ -1,12 +1,14 @@
 """What one pass sees of the images, once its transforms are drawn."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 
+from .draws import Draws
 from .lazy import Tensor, tf
 from .options import SettingError
 from .source import Layer
+from .steps import State
 
 Move = Callable[[Tensor], Tensor]
 
@@ -19,9 +21,13 @@ def _moved(values: Tensor, moves: Iterable[Move]) -> Tensor:
 class View:
     """With no transform it changes nothing."""
 
+    draws: Draws  # this pass's own, for an objective that needs random numbers
     moves: tuple[Move, ...] = ()
     aligning: tuple[Move, ...] = ()  # those of `moves` that a layer's weights follow
     layers: tuple[Layer, ...] = ()  # the attacked ones
+    index: Tensor | int = 0  # which of the method's `views` of this step it is
+    state: State = ()  # the method's, as the step before left it
+    shown: list[Tensor] = field(default_factory=list)  # what it has been applied to
 
     @property
     def is_plain(self) -> bool:
@@ -52,4 +58,5 @@ class View:
         return tf.concat([values[:, :first_patch], patches], axis=1)
 
     def __call__(self, images: Tensor) -> Tensor:
+        self.shown.append(images)
         return _moved(images, self.moves)

@@ -194,7 +194,7 @@ def test_the_warp_keeps_weights_on_their_features():
             tf.tanh(tf.nn.conv2d(images, Net().kernel, 1, "SAME")), 4, 4, "VALID"
         )
 
-    warp = Warp().draw(SimpleNamespace(uniform=lambda shape: tf.constant([[0.1, 0.74, 1, 0.1]])))
+    warp = Warp().draw(SimpleNamespace(uniform=lambda shape: tf.constant([[0.1, 0.74, 1, 0.1]])), 0)
     seen, inside = features(warp(image)), np.s_[:, 4:-4, 4:-4]
     aligned = np.abs(seen - warp(features(image)))[inside].mean()
     assert aligned < 0.15 * np.abs(seen - features(image))[inside].mean()

@@ -1,0 +1,106 @@
+"""From a user's Python object to a configured attack."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from .attack import COMMON_OPTIONS, Attack
+from .importance import Suppression, Weighing
+from .options import Part, SettingError, find_option
+from .registry import METHODS, MODIFIERS, OPTIONS, PRESETS, configure, parse_modifiers
+from .task import Method, Objective, Task
+
+_COUNTS = {"layers": 0, "views": 1}  # attributes that may be options, with their least values
+
+
+def split_modifiers(spec: str) -> tuple[str, tuple[str, ...]]:
+    """Split `FILE.py:NAME-PD` or `ENTRY-POINT-PD` into the attack and its modifiers.
+
+    Only whole words after a dash count, from the right, so a file's name may hold dashes.
+    """
+    head, words = spec, ""
+    while "-" in head and parse_modifiers(word := head.rpartition("-")[2]):
+        head, words = head.rpartition("-")[0], word + words
+    if ":" in head and "-" in (name := head.rpartition(":")[2]):
+        raise _no_modifier(name.rpartition("-")[2])
+    return head, tuple(parse_modifiers(words))
+
+
+def _no_modifier(word: str) -> SettingError:
+    return SettingError(f"no modifier -{word}; there are -{', -'.join(MODIFIERS)} and -PD")
+
+
+@cache
+def _method_of_function(function: Callable[[Task], Objective]) -> type[Method]:
+    """Nothing says which settings a function reads, so it has them all and shares no weights."""
+    body: dict[str, Any] = {key: each for key, each in OPTIONS.items() if key not in COMMON_OPTIONS}
+    if isinstance(function, Suppression):
+        body |= {"importance": staticmethod(function.importance), "shares_weights": False}
+        return type("Function", (Weighing,), body)
+    body["objective"] = staticmethod(function)
+    body["default_layers"] = lambda _, model: [model.default_layer] if model.default_layer else []
+    return type("Function", (Method,), body)
+
+
+def _takes_a_task(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind("task")
+    except (TypeError, ValueError):
+        return False
+    return not isinstance(function, type)
+
+
+def _check_declared(method: type[Method], name: str, taken: Collection[str]) -> None:
+    if missing := sorted(method.__abstractmethods__):
+        raise SettingError(f"{name} must define {' and '.join(missing)}")
+    if method.__init__ is not Part.__init__:
+        raise SettingError(f"{name} must not define __init__; declare its options with `option`")
+    of_modifiers = (key for modifier in MODIFIERS.values() for key in modifier.declared)
+    in_use = {*taken, *COMMON_OPTIONS, *of_modifiers, *dir(Method)} - _COUNTS.keys()
+    for key in method.declared:
+        if key in in_use:
+            raise SettingError(
+                f"{name} declares the option {key}, but that name is in use; rename it"
+                + (", or set its default in `defaults`" if key in OPTIONS else "")
+            )
+    for key, value in method.defaults.items():
+        find_option(key, OPTIONS | method.declared).checked(key, value)
+    for key, least in _COUNTS.items():
+        count = getattr(method(), key)
+        lowest = method.declared[key].low if key in method.declared else count
+        if not isinstance(count, int) or lowest < least:
+            raise SettingError(f"{name}: {key} must be a whole number, at least {least}")
+
+
+def method_of(definition: Any, name: str, *, taken: Collection[str]) -> type[Method]:
+    """Check a subclass of `Method`, or make one from a function `objective(task)`.
+
+    `taken` are the names of the caller's own flags and arguments, which no option may have.
+    """
+    if isinstance(definition, type) and issubclass(definition, Method):
+        _check_declared(definition, name, set(taken) - OPTIONS.keys())
+        return definition
+    if not _takes_a_task(definition):
+        raise SettingError(
+            f"{name} is not an attack: give a function objective(task), or a subclass of "
+            "danaa.attacks.Method (the class, not an instance)"
+        )
+    return _method_of_function(definition)
+
+
+def own_attack(
+    definition: Any,
+    name: str,
+    modifiers: Sequence[str] = (),
+    options: Mapping[str, Any] | None = None,
+    *,
+    taken: Collection[str],
+) -> Attack:
+    """As `make_attack`, for what `method_of` takes. `name` is for display, without modifiers."""
+    if name.upper() in METHODS or name.lower() in PRESETS:
+        raise SettingError(f"{name} is the name of a built-in attack; give yours another")
+    if unknown := [word for word in modifiers if not parse_modifiers(word)]:
+        raise _no_modifier(unknown[0])
+    method = method_of(definition, name, taken=taken)
+    return configure(Attack(name, method, parse_modifiers("".join(modifiers))), options)
