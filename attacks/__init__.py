@@ -1,6 +1,6 @@
 """Attacks as TensorFlow graph ops, on any model with logits and named layers.
 
-These are the names that an attack's own file needs. No module here imports TensorFlow until it runs.
+These are the names that an attack's own file needs. TensorFlow is imported only at first use.
 """
 
 from .estimators import Estimator, Filter

@@ -10,6 +10,7 @@ from .estimators import Estimator, Filter
 from .importance import Weighing
 from .layers import resolve_layers
 from .options import Option, Part, SettingError, Shape, find_option
+from .origins import Origin
 from .source import Model, Source
 from .steps import Schedule
 from .task import Method
@@ -39,6 +40,7 @@ class Attack:
     preset: Preset | None = None
     given: Mapping[str, float] = field(default_factory=dict)
     input_shape: Shape | None = None  # the images that the defaults are fitted to
+    origin: Origin | None = None  # None if it is built in
 
     def __post_init__(self) -> None:
         for role in Estimator, Update:
@@ -159,4 +161,4 @@ class Attack:
         return hash(self._identity())
 
     def _identity(self) -> Hashable:
-        return self.name, self.method_type, *self.options.values()
+        return self.name, self.method_type, self.origin, *self.options.values()

@@ -17,7 +17,7 @@ from .steps import State, Step
 from .task import Objective, Task
 
 
-def _tasks(
+def make_tasks(
     attack: Attack, sources: Sequence[Source], pixels: Tensor, labels: Tensor, keys: Tensor
 ) -> list[Task]:
     clean = from_pixels(pixels)
@@ -110,7 +110,7 @@ def perturb(
     `weights`, from `weigh`, save working them out again.
     Returns the uint8 adversarial images, and which of them never had a gradient.
     """
-    tasks = _tasks(attack, sources, pixels, labels, keys)
+    tasks = make_tasks(attack, sources, pixels, labels, keys)
     if weights:
         known = tf.nest.pack_sequence_as([source.layers for source in sources], weights)
         tasks = [replace(task, weights=each) for task, each in zip(tasks, known, strict=True)]
@@ -129,7 +129,7 @@ def weigh(
     attack: Attack, sources: Sequence[Source], pixels: Tensor, labels: Tensor, keys: Tensor
 ) -> Tensors:
     """The `W` of each source's layers, for all the attacks that have this one's `weights_key`."""
-    tasks = _tasks(attack, sources, pixels, labels, keys)
+    tasks = make_tasks(attack, sources, pixels, labels, keys)
     return [weights for task in tasks for weights in _weighing(attack).weights(task)]
 
 
@@ -137,6 +137,6 @@ def explain(
     attack: Attack, source: Source, pixels: Tensor, labels: Tensor, keys: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Return the first layer's attribution, and the true class's probability along the path."""
-    (task,) = _tasks(attack, [source], pixels, labels[:, None], keys)
+    (task,) = make_tasks(attack, [source], pixels, labels[:, None], keys)
     importance = _weighing(attack).importance(task)
     return attribution(task, importance), importance.probabilities

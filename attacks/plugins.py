@@ -1,20 +1,22 @@
-"""From a user's Python object to a configured attack."""
+"""From whatever names an attack, a user's own included, to a configured attack."""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from .attack import COMMON_OPTIONS, Attack
 from .importance import Suppression, Weighing
 from .options import Part, SettingError, find_option
-from .registry import METHODS, MODIFIERS, OPTIONS, PRESETS, configure, parse_modifiers
+from .origins import from_entry_point, from_file, from_object
+from .registry import METHODS, MODIFIERS, OPTIONS, PRESETS, configure, make_attack, parse_modifiers
 from .task import Method, Objective, Task
 
 _COUNTS = {"layers": 0, "views": 1}  # attributes that may be options, with their least values
 
 
-def split_modifiers(spec: str) -> tuple[str, tuple[str, ...]]:
+def split_modifiers(spec: str) -> tuple[str, ...]:
     """Split `FILE.py:NAME-PD` or `ENTRY-POINT-PD` into the attack and its modifiers.
 
     Only whole words after a dash count, from the right, so a file's name may hold dashes.
@@ -24,7 +26,7 @@ def split_modifiers(spec: str) -> tuple[str, tuple[str, ...]]:
         head, words = head.rpartition("-")[0], word + words
     if ":" in head and "-" in (name := head.rpartition(":")[2]):
         raise _no_modifier(name.rpartition("-")[2])
-    return head, tuple(parse_modifiers(words))
+    return head, *parse_modifiers(words)
 
 
 def _no_modifier(word: str) -> SettingError:
@@ -104,3 +106,32 @@ def own_attack(
         raise _no_modifier(unknown[0])
     method = method_of(definition, name, taken=taken)
     return configure(Attack(name, method, parse_modifiers("".join(modifiers))), options)
+
+
+def find_attack(
+    spec: Any, options: Mapping[str, Any] | None = None, *, taken: Collection[str] = ()
+) -> Attack:
+    """Configure a built-in attack, a preset, `FILE.py:NAME`, an entry point or an object.
+
+    A name may end in modifiers. An object takes them in a tuple: `(Drift, "PD")`.
+    """
+    if not isinstance(spec, str):
+        definition, *modifiers = spec if isinstance(spec, tuple) and spec else (spec,)
+        found = from_object(definition)
+    elif ":" in spec or ".py" in spec:
+        head, *modifiers = split_modifiers(spec)
+        found = from_file(head)
+    else:
+        try:
+            built_in = make_attack(spec)
+        except SettingError:
+            head, *modifiers = split_modifiers(spec)
+            if (installed := from_entry_point(head)) is None:
+                raise
+            found = installed
+        else:
+            return configure(built_in, options)
+    definition, origin = found
+    return replace(
+        own_attack(definition, origin.name, modifiers, options, taken=taken), origin=origin
+    )

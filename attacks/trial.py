@@ -1,31 +1,34 @@
-"""A short run of a user's attack on a stand-in for each source, for mistakes that only a run shows."""
+"""A short run of a user's attack on a stand-in source, for mistakes that only a run shows."""
 
 import math
 import re
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import fields
 from typing import Any
 
 from .attack import Attack
 from .draws import image_keys
-from .graphs import Program
+from .estimators import Filter
+from .graphs import Program, Tensors
 from .lazy import Array, Tensor, np, tf
-from .loop import perturb
+from .loop import climb, make_tasks
 from .options import SettingError
 from .source import Source
 
 _SHORT = {"max_epsilon": 16, "alpha": 4, "num_iter": 2, "ens": 2}
 _UNSEEDED = re.compile("Random|TruncatedNormal|Multinomial|Parameterized|Rng|Stateful(?!Part)")
+_NOT_FINITE = "a gradient or a step that is not finite"
 _ROUNDING = 0.01  # the share of values that may differ between two runs for no other reason
 
 
 def _mixed(values: Tensor, shape: Sequence[int]) -> Tensor:
-    """A cheap smooth map to any shape, in which every value has a part."""
+    """A cheap smooth map to any shape, in which every value has a part. Positive, as after ReLU."""
     flat, size = tf.reshape(values, [values.shape[0], -1]), math.prod(shape)
     folds = math.ceil(flat.shape[1] / size)
     flat = tf.tile(flat, [1, math.ceil(folds * size / flat.shape[1])])[:, : folds * size]
     gains = tf.sin(tf.range(folds * size, dtype=tf.float32)) / math.sqrt(folds)
-    return tf.tanh(tf.reduce_sum(tf.reshape(flat * gains, [flat.shape[0], folds, *shape]), axis=1))
+    sums = tf.reduce_sum(tf.reshape(flat * gains, [flat.shape[0], folds, *shape]), axis=1)
+    return tf.sigmoid(2 * sums)
 
 
 class _StandIn:
@@ -51,32 +54,69 @@ def _unseeded_ops(traced: Any) -> list[str]:
     return sorted({node.op for node in nodes if _UNSEEDED.match(node.op)})
 
 
+class _Finite(Filter):
+    """The loop takes undefined values as 0, which would hide that an attack makes them."""
+
+    def filtered(self, slope: Tensor) -> Tensor:
+        return tf.debugging.check_numerics(slope, _NOT_FINITE)
+
+
+class _Watched(Attack):
+    @property
+    def filters(self) -> tuple[Filter, ...]:
+        return _Finite(), *super().filters
+
+
 def _differ(first: Array, second: Array) -> bool:
-    return bool(np.mean(first != second) > _ROUNDING)
+    return bool(np.mean(~np.isclose(first, second, rtol=1e-4, atol=1e-5)) > _ROUNDING)
 
 
-def try_out(attack: Attack, sources: Sequence[Source]) -> None:
-    """Raise `SettingError` unless each image's result follows from it and the seed alone."""
-    short = {key: value for key, value in _SHORT.items() if key in attack.declared}
-    attack = attack.with_options({**attack.given, **short})
-    stand_ins = [Source(_StandIn(source), source.layers) for source in sources]
-    program, retraced = (Program(partial(perturb, attack, stand_ins)) for _ in range(2))
-
-    random, shape = np.random.default_rng(0), sources[0].model.input_shape
-    ranges = (0, 256), (0, 64), (192, 256)
-    pixels = np.stack([random.integers(*each, shape, np.uint8) for each in ranges])
-    labels = np.array([[label % each.classes for each in sources] for label in range(3)], np.int32)
+def _check_runs(name: str, short_run: Callable[..., Tensors], source: Source) -> None:
+    random, ranges = np.random.default_rng(0), ((0, 256), (0, 64), (192, 256))
+    pixels = np.stack(
+        [random.integers(*each, source.model.input_shape, np.uint8) for each in ranges]
+    )
+    labels = np.arange(3, dtype=np.int32)[:, None] % source.classes
     inputs = pixels, labels, image_keys(0, "abc")
-    with_dark, after_bright = ([each[slots] for each in inputs] for slots in ([0, 1], [2, 0]))
+    with_dark, with_bright, swapped = (
+        [each[slots] for each in inputs] for slots in ([0, 1], [0, 2], [1, 0])
+    )
 
-    advice = "take random numbers from task.noise, task.draws or view.draws"
+    program, advice = (
+        Program(short_run),
+        "take random numbers from task.noise, task.draws or view.draws",
+    )
     if unseeded := _unseeded_ops(program.traced(*with_dark)):
-        raise SettingError(f"{attack.name} uses {unseeded[0]}, which ignores the seed; {advice}")
-    result = program(*with_dark)[0][0]
-    if _differ(result, retraced(*with_dark)[0][0]):
-        raise SettingError(f"{attack.name} gives other pixels each time, with one seed; {advice}")
-    if _differ(result, program(*after_bright)[0][1]):
+        raise SettingError(f"{name} uses {unseeded[0]}, which ignores the seed; {advice}")
+    images, momentum = (each[0] for each in program(*with_dark))
+    if _differ(momentum, Program(short_run)(*with_dark)[1][0]):
+        raise SettingError(f"{name} gives other pixels each time, with one seed; {advice}")
+    # The momentum shows a slight mixing that its signs hide. Another slot may round otherwise, so
+    # there only the images are compared.
+    if _differ(momentum, program(*with_bright)[1][0]) or _differ(images, program(*swapped)[0][1]):
         raise SettingError(
-            f"{attack.name} gives an image other pixels in another batch; reduce within an image, "
+            f"{name} gives an image other pixels in another batch; reduce within an image, "
             f"never across the batch, and {advice}"
         )
+
+
+def try_out(attack: Attack, source: Source) -> None:
+    """Raise `SettingError` unless each result is finite, and follows from its image and seed."""
+    short = {key: value for key, value in _SHORT.items() if key in attack.declared}
+    brief: Attack = _Watched(**{each.name: getattr(attack, each.name) for each in fields(attack)})
+    brief = brief.with_options({**attack.given, **short})
+    stand_in = Source(_StandIn(source), source.layers)
+
+    def short_run(*inputs: Tensor) -> Tensors:
+        images, momentum = climb(brief, make_tasks(brief, [stand_in], *inputs))
+        return tf.debugging.check_numerics(images, _NOT_FINITE), momentum
+
+    try:
+        _check_runs(attack.name, short_run, source)
+    except tf.errors.InvalidArgumentError as error:
+        if _NOT_FINITE not in error.message:
+            raise
+        raise SettingError(
+            f"{attack.name} gives {_NOT_FINITE}; look for a division by 0, or a norm, root or "
+            "logarithm of 0, as when the first step compares the clean image with itself"
+        ) from None

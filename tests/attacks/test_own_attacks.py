@@ -39,10 +39,10 @@ def agrees_with_twin(attack, twin, net=None, xla=False):
 @pytest.mark.parametrize(
     ("spec", "expected"),
     [
-        ("smooth_attack.py:objective-PD", ("smooth_attack.py:objective", ("PI", "DI"))),
-        ("my-DI/a-TI.py:Mine-aw-DIM", ("my-DI/a-TI.py:Mine", ("DI", "AW"))),
-        ("a-b.py:HANDI", ("a-b.py:HANDI", ())),
-        ("my-attack-TI", ("my-attack", ("TI",))),
+        ("smooth_attack.py:objective-PD", ("smooth_attack.py:objective", "PI", "DI")),
+        ("my-DI/a-TI.py:Mine-aw-DIM", ("my-DI/a-TI.py:Mine", "DI", "AW")),
+        ("a-b.py:HANDI", ("a-b.py:HANDI",)),
+        ("my-attack-TI", ("my-attack", "TI")),
     ],
 )
 def test_modifiers_are_split_from_the_right(spec, expected):
@@ -267,6 +267,7 @@ def valued(value):
         (valued(lambda h: tf.argmax(h[:, 0, 0], 1)), "no gradient"),
         (lambda task: lambda x, view: image_sum(task.source.features(x)), r"pass view\(images\)"),
         (lambda task: lambda x, view: task.source.features(view(x)[0]), "a source takes"),
+        (valued(lambda h: image_sum(tf.sqrt(h - 0.5))), "not finite"),
         (valued(lambda h: image_sum(h * tf.random.normal(h.shape))), "uses RandomStandardNormal"),
         (valued(lambda h: image_sum(h * np.random.normal(size=h.shape))), "other pixels each time"),
         (
@@ -280,7 +281,7 @@ def valued(value):
 def test_mistakes_are_explained(definition, message):
     with pytest.raises(SettingError, match=message):
         attack = own(definition, "PD", prob=0)
-        try_out(attack, sources(attack))
+        try_out(attack, *sources(attack))
 
 
 def test_a_built_in_name_is_refused():
@@ -288,9 +289,14 @@ def test_a_built_in_name_is_refused():
         own_attack(smooth, "danaa", taken=[])
 
 
-@pytest.mark.parametrize("definition", [smooth, Drift, METHODS["FDA"]])
+@pytest.mark.parametrize(
+    "definition",
+    [
+        valued(lambda h: image_sum(tf.math.log(h))),
+        *(pytest.param(each, marks=pytest.mark.slow) for each in (smooth, Drift, METHODS["FDA"])),
+    ],
+)
 def test_sound_attacks_pass_the_trial_without_running_the_source(definition):
-    attack, nets = own(definition, "AW"), [Net(), Net(shape=(5, 7, 1), layout="tokens")]
-    for net in nets:
-        net.outputs = None
-    assert try_out(attack, sources(attack, nets)) is None
+    attack, net = own(definition, "AW"), Net(shape=(5, 7, 1), layout="tokens")
+    net.outputs = None
+    assert try_out(attack, attack.source_for(net)) is None
