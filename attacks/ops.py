@@ -6,6 +6,8 @@ from .lazy import Tensor, tf
 
 GREY_LEVEL = 2 / 255  # in [-1, 1] units
 BLACK = -1.0
+# Names products that only move or blur pixels. A cost leaves them out, since a gather would do.
+NOT_COUNTED = "not_counted"
 
 
 def from_pixels(pixels: Tensor) -> Tensor:
@@ -50,5 +52,6 @@ def gradients(value: Tensor, *inputs: Tensor) -> list[Tensor]:
 
 def resample(values: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """Apply each image's [output, input] matrices to the rows and columns of NHWC values."""
-    values = tf.einsum("nyh,nhwc->nywc", rows, values)
-    return tf.einsum("nxw,nywc->nyxc", columns, values)
+    with tf.name_scope(NOT_COUNTED):
+        values = tf.einsum("nyh,nhwc->nywc", rows, values)
+        return tf.einsum("nxw,nywc->nyxc", columns, values)

@@ -8,6 +8,8 @@ from .lazy import Tensor, tf
 from .options import SettingError, Shape
 from .sizes import converted
 
+PASS = "source_pass"  # names the op that begins each pass, so that passes can be counted
+
 
 class Layer(Protocol):
     """A grid of (rows, columns, channels), (tokens, channels) with patches last, or neither."""
@@ -61,7 +63,8 @@ class Source:
         return [self.feature_shape, *(self.model.layers[name].shape for name in self.layers[1:])]
 
     def _outputs(self, images: Tensor, names: Sequence[str]) -> Tensors:
-        return self.model.outputs(converted(images, self.model.input_shape), names)
+        images = tf.identity(converted(images, self.model.input_shape), name=PASS)
+        return self.model.outputs(images, names)
 
     def forward_all(self, images: Tensor) -> tuple[Tensor, Tensors]:
         """Return float32 logits, and the very tensors of the layers that they came from."""

@@ -1,7 +1,7 @@
 """From a slope to a change in the images."""
 
 from .lazy import Tensor, np, tf
-from .ops import GREY_LEVEL, unit_mean
+from .ops import GREY_LEVEL, NOT_COUNTED, unit_mean
 from .options import Part, option
 from .steps import State, Step
 
@@ -35,7 +35,7 @@ class PatchStep(Update):
         side = self.Pkern_size
         kernel = np.ones((side, side, images.shape[-1], 1), np.float32)
         kernel[side // 2, side // 2] = 0
-        return tf.nn.depthwise_conv2d(images, kernel, [1, 1, 1, 1], "SAME")
+        return tf.nn.depthwise_conv2d(images, kernel, [1, 1, 1, 1], "SAME", name=NOT_COUNTED)
 
     def change(self, direction: Tensor, step: Step, state: State) -> tuple[Tensor, State]:
         length = self.amplification_factor * step.schedule.alpha * GREY_LEVEL
