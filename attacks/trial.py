@@ -71,7 +71,8 @@ def _differ(first: Array, second: Array) -> bool:
     return bool(np.mean(~np.isclose(first, second, rtol=1e-4, atol=1e-5)) > _ROUNDING)
 
 
-def _check_runs(name: str, short_run: Callable[..., Tensors], source: Source) -> None:
+def _check_runs(attack: Attack, short_run: Callable[..., Tensors], source: Source) -> None:
+    name = attack.name
     random, ranges = np.random.default_rng(0), ((0, 256), (0, 64), (192, 256))
     pixels = np.stack(
         [random.integers(*each, source.model.input_shape, np.uint8) for each in ranges]
@@ -98,6 +99,9 @@ def _check_runs(name: str, short_run: Callable[..., Tensors], source: Source) ->
             f"{name} gives an image other pixels in another batch; reduce within an image, "
             f"never across the batch, and {advice}"
         )
+    relabelled = pixels[:2], labels[1:], inputs[2][:2]
+    if not attack.method.uses_labels and _differ(momentum, program(*relabelled)[1][0]):
+        raise SettingError(f"{name} reads the labels, so it must set uses_labels = True")
 
 
 def try_out(attack: Attack, source: Source) -> None:
@@ -112,7 +116,7 @@ def try_out(attack: Attack, source: Source) -> None:
         return tf.debugging.check_numerics(images, _NOT_FINITE), momentum
 
     try:
-        _check_runs(attack.name, short_run, source)
+        _check_runs(attack, short_run, source)
     except tf.errors.InvalidArgumentError as error:
         if _NOT_FINITE not in error.message:
             raise

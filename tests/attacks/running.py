@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pytest
 from danaa.attacks.draws import image_keys
 from danaa.attacks.graphs import Program
 from danaa.attacks.loop import perturb
@@ -50,3 +51,8 @@ def plain_of(attack, net, pixels, labels, keys, twin=Plain):
 
 def plain(name, *inputs, **options):
     return plain_of(make_attack(name, SMALL | options), Net(), *inputs)
+
+
+def quick_only(names, *quick):
+    """Test parameters, of which all but `quick` are left to the second tier."""
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in names]

@@ -41,7 +41,10 @@ def test_agrees_with_the_plain_statement_on_other_shapes_and_layers(name, net):
 
 @pytest.mark.parametrize(
     ("shape", "other", "xla"),
-    [((10, 10, 3), (6, 14, 1), False), ((9, 12, 1), (15, 5, 3), True)],
+    [
+        ((10, 10, 3), (6, 14, 1), False),
+        pytest.param((9, 12, 1), (15, 5, 3), True, marks=pytest.mark.slow),
+    ],
 )
 def test_an_ensemble_of_other_sizes_channels_classes_and_layers(shape, other, xla):
     nets = [Net(0, shape=shape), Net(1, shape=other, layout="tokens", classes=7)]
@@ -89,6 +92,17 @@ def test_defaults_follow_the_size(shape, image_resize, eta, kernel, presets_kern
     assert fitted.options == attack.options | expected
     assert (fitted.method.eta, fitted.filters[0].Tkern_size) == (eta, kernel)
     assert make_attack("fast").fitted_to(shape).options["Tkern_size"] == presets_kernel
+
+
+def test_dim_runs_at_384_pixels_with_its_defaults():
+    net = Net(shape=(384, 384, 3))
+    inputs, options = batch(count=1, shape=net.input_shape), {"num_iter": 1, "prob": 1}
+    resized, plain = (
+        program_of(make_attack(name, options).fitted_to(net.input_shape), [net])(*inputs)[0]
+        for name in ("MIM-DI", "MIM")
+    )
+    assert np.abs(resized.astype(int) - inputs[0]).max() == 16
+    assert np.mean(resized != inputs[0]) > 0.7 and np.mean(resized != plain) > 0.3
 
 
 def test_given_options_are_kept_or_refused_but_never_fitted():

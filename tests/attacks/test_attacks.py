@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 from tests.attacks.plain import Net, Plain
-from tests.attacks.running import SMALL, batch, plain, program, sources
+from tests.attacks.running import SMALL, batch, plain, program, quick_only, sources
 
 # Every method alone and with every modifier at once; then each modifier alone.
 EVERY_ATTACK = [*METHODS, *(f"{method}-PD-TI-AW" for method in METHODS)]
@@ -23,7 +23,7 @@ SINGLE_MODIFIERS = [f"DANAA-{modifier}" for modifier in ("DI", "PI", "TI", "AW")
 
 
 @pytest.mark.parametrize(
-    "name", [*EVERY_ATTACK, *SINGLE_MODIFIERS, *(f"{method}-PD" for method in METHODS)]
+    "name", [*EVERY_ATTACK, *SINGLE_MODIFIERS, *quick_only(f"{method}-PD" for method in METHODS)]
 )
 def test_agrees_with_the_plain_statement(name):
     inputs = batch()
@@ -38,7 +38,7 @@ def test_ens_0_is_the_gradient_at_the_clean_image(name):
     assert np.mean(program(name, ens=0)(*batch())[0] == plain(name, *batch(), ens=0)) > 0.99
 
 
-@pytest.mark.parametrize("name", EVERY_ATTACK)
+@pytest.mark.parametrize("name", quick_only(EVERY_ATTACK, "DANAA-PD-TI-AW"))
 def test_runs_as_one_xla_program(name):
     inputs = batch()
     adversarial, stalled = program(name, xla=True)(*inputs)
@@ -61,7 +61,9 @@ def test_xla_draws_the_numbers_that_the_cpu_does():
     assert np.allclose(normal, xla_normal, rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", EVERY_ATTACK)
+@pytest.mark.parametrize(
+    "name", quick_only(EVERY_ATTACK, "MIM", "NRDM", "FDA-PD-TI-AW", "DANAA-PD-TI-AW")
+)
 @settings(max_examples=2)
 @example(epsilon=0, seed=0)
 @given(epsilon=st.sampled_from([2.6, 0.7, 15.5, 255]), seed=st.integers(1, 1000))
@@ -80,7 +82,9 @@ def test_budget_range_and_independence_of_batch(name, epsilon, seed):
     assert np.mean(run(*others)[0][2] == adversarial[0]) > 0.99
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if METHODS[name].shares_weights])
+@pytest.mark.parametrize(
+    "method", quick_only([name for name in METHODS if METHODS[name].shares_weights], "DANAA")
+)
 def test_weights_from_a_attack_with_other_steps_change_no_pixel(method):
     pixels, labels, keys = batch()
     inputs, nets = (pixels, np.tile(labels, 2), keys), [Net(0), Net(1)]
@@ -106,7 +110,7 @@ def test_the_first_step_does_not_depend_on_batch_size(name):
     assert np.mean(run(*batch())[0][1] == run(*(part[1:2] for part in batch()))[0][0]) > 0.99
 
 
-@pytest.mark.parametrize("name", EVERY_ATTACK)
+@pytest.mark.parametrize("name", quick_only(EVERY_ATTACK, *METHODS))
 def test_a_zero_gradient_gives_a_zero_step(name):
     dead = Net()
     dead.kernel *= 0

@@ -18,7 +18,7 @@ from danaa.attacks.registry import METHODS, make_attack, option_help
 from danaa.attacks.trial import try_out
 
 from tests.attacks.plain import Net, Plain, unit
-from tests.attacks.running import SMALL, batch, plain_of, program, program_of, sources
+from tests.attacks.running import SMALL, batch, plain_of, program, program_of, quick_only, sources
 
 ROOT = Path(__file__).parents[2]
 smooth = runpy.run_path(ROOT / "examples" / "smooth_attack.py")["objective"]
@@ -128,7 +128,7 @@ class PlainDrift(Plain):
         return total
 
 
-@pytest.mark.parametrize("xla", [False, True])
+@pytest.mark.parametrize("xla", quick_only([False, True], False))
 def test_two_layers_and_several_views_under_every_modifier(xla):
     attack = own(Drift, "PD", "TI", "AW", views=3, num_iter=3)
     assert agrees_with_twin(attack, PlainDrift, Net(shape=(6, 9, 3), layout="tokens"), xla)
@@ -267,6 +267,7 @@ def valued(value):
         (valued(lambda h: tf.argmax(h[:, 0, 0], 1)), "no gradient"),
         (lambda task: lambda x, view: image_sum(task.source.features(x)), r"pass view\(images\)"),
         (lambda task: lambda x, view: task.source.features(view(x)[0]), "a source takes"),
+        (declared(FIA, uses_labels=False), "set uses_labels = True"),
         (valued(lambda h: image_sum(tf.sqrt(h - 0.5))), "not finite"),
         (valued(lambda h: image_sum(h * tf.random.normal(h.shape))), "uses RandomStandardNormal"),
         (valued(lambda h: image_sum(h * np.random.normal(size=h.shape))), "other pixels each time"),
