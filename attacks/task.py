@@ -1,17 +1,23 @@
 """What an attack's file is given, and what it gives back."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-
-import tensorflow as tf
+from typing import ClassVar
 
 from .draws import Draws
-from .settings import Settings
-from .source import Source
-from .views import ResizeAndPad, View, Warp
+from .graphs import Tensors
+from .layers import pick_layers
+from .lazy import Tensor
+from .options import OptionValues, Part
+from .source import Model, Source
+from .steps import State
+from .threat import Untargeted
+from .transforms import Transform
+from .views import Move, View
 
 # From the adversarial images and the step's view to one value per image, to be maximised.
-Objective = Callable[[tf.Tensor, View], tf.Tensor]
+Objective = Callable[[Tensor, View], Tensor]
 
 
 @dataclass(frozen=True)
@@ -19,33 +25,67 @@ class Task:
     """One batch on one source."""
 
     source: Source
-    clean: tf.Tensor  # in [-1, 1]
-    labels: tf.Tensor  # indices into the source's logits
+    clean: Tensor  # in [-1, 1]
+    labels: Tensor  # indices into the source's logits
     draws: Draws
-    settings: Settings
-    modifiers: tuple[str, ...]
-    weights: tf.Tensor | None = None  # the layer's, if another run has worked them out
+    goal: Untargeted
+    settings: OptionValues  # the attack's options, by name
+    transforms: tuple[Transform, ...]
+    weights: Tensors = ()  # each layer's, if another run has worked them out
 
-    def noise(self, deviation: float, purpose: str, index: tf.Tensor | int = 0) -> tf.Tensor:
+    def noise(self, deviation: float, purpose: str, index: Tensor | int = 0) -> Tensor:
         return deviation * self.draws.at(purpose, index).normal(self.clean.shape[1:])
 
-    def true_class(self, scores: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(scores * tf.one_hot(self.labels, self.source.classes), axis=1)
+    def true_class(self, scores: Tensor) -> Tensor:
+        return self.goal.score(scores, self.labels)
 
-    def _resize(self, purpose: str, index: tf.Tensor | int) -> ResizeAndPad | None:
-        if "DI" not in self.modifiers:
-            return None
-        return ResizeAndPad.draw(self.draws.at(purpose, index), self.clean.shape[1], self.settings)
+    def path_view(self, index: Tensor | int) -> View:
+        streams = [(each, each.path_stream) for each in self.transforms if each.path_stream]
+        moves = tuple(each.draw(self.draws.at(stream, index), 0) for each, stream in streams)
+        return View(self.draws.branch("path view", index), moves)
 
-    def path_view(self, index: tf.Tensor | int) -> View:
-        return View(self._resize("resize on path", index))
+    def step_view(self, index: Tensor | int, copy: Tensor | int = 0) -> View:
+        """`copy` counts through every combination of the transforms' views, the last fastest."""
+        moves: list[Move] = []
+        for each in reversed(self.transforms):
+            moves.insert(0, each.draw(self.draws.at(each.step_stream, index), copy % each.views))
+            copy //= each.views
+        aligning = (
+            move for move, by in zip(moves, self.transforms, strict=True) if by.moves_weights
+        )
+        layers = tuple(self.source.model.layers[name] for name in self.source.layers)
+        return View(self.draws.branch("step view", index), tuple(moves), tuple(aligning), layers)
 
-    def step_view(self, index: tf.Tensor | int) -> View:
-        warped = "AW" in self.modifiers
-        warp = Warp.draw(self.draws.at("warp", index), self.settings) if warped else None
-        return View(self._resize("resize on step", index), warp)
-
-    def clean_features(self) -> Callable[[View], tf.Tensor]:
+    def clean_features(self) -> Callable[[View], Tensor]:
         """The clean images' layer under a step's view, computed only once if there is none."""
         plain = self.source.features(self.clean)
         return lambda view: plain if view.is_plain else self.source.features(view(self.clean))
+
+
+class Method(Part, ABC):
+    """An objective, with its own options."""
+
+    defaults: ClassVar[Mapping[str, float]] = {}  # for options that other parts declare
+    layers = 1  # how many it attacks
+    views = 1  # passes that a step averages over, one after another
+    uses_labels = True
+    shares_weights = False  # between runs that differ only in their steps
+
+    @abstractmethod
+    def objective(self, task: Task) -> Objective:
+        """Do the work that all steps share, and return what each step maximises."""
+
+    def default_layers(self, model: Model) -> Sequence[str]:
+        """The layers to attack if the user names none."""
+        return pick_layers(model, self.layers)
+
+    def start(self, task: Task) -> Tensor:
+        return task.clean
+
+    def objective_state(self, task: Task) -> State:
+        """What the objective finds in `view.state` at the first step."""
+        return ()
+
+    def next_objective_state(self, task: Task, images: Tensor, state: State) -> State:
+        """The same for the step after the one that gave these images."""
+        return state

@@ -1,4 +1,5 @@
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,55 +8,22 @@ from danaa.attacks.draws import Draws, image_keys
 from danaa.attacks.graphs import Program
 from danaa.attacks.loop import explain, perturb, weigh
 from danaa.attacks.ops import unit, unit_mean
-from danaa.attacks.recipes import METHODS, make_recipe
-from danaa.attacks.views import Warp
+from danaa.attacks.registry import METHODS, make_attack
+from danaa.attacks.transforms import Warp
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import special
 
-from tests.attacks.plain import SIZE, Net, Plain
+from tests.attacks.plain import Net, Plain
+from tests.attacks.running import SMALL, batch, plain, program, quick_only, sources
 
-SMALL = {
-    "ens": 3,
-    "num_iter": 5,
-    "alpha": 3.07,
-    "image_resize": 14,
-    "Tkern_size": 5,
-    "eta": 2,
-    "lr": 0.05,
-    "momentum": 0.9,
-}
 # Every method alone and with every modifier at once; then each modifier alone.
 EVERY_ATTACK = [*METHODS, *(f"{method}-PD-TI-AW" for method in METHODS)]
 SINGLE_MODIFIERS = [f"DANAA-{modifier}" for modifier in ("DI", "PI", "TI", "AW")]
 
 
-def batch(seed=0, count=3):
-    random = np.random.default_rng(seed)
-    pixels = random.integers(0, 256, (count, SIZE, SIZE, 3), np.uint8)
-    return (
-        pixels,
-        random.integers(0, 5, (count, 1), np.int32),
-        image_keys(seed, map(str, range(count))),
-    )
-
-
-def program(name, nets=None, xla=False, **options):
-    return Program(partial(perturb, make_recipe(name, SMALL | options), nets or [Net()]), xla)
-
-
-def plain(name, pixels, labels, keys, **options):
-    recipe = make_recipe(name, SMALL | options)
-    return np.stack(
-        [
-            Plain(Net(), recipe, *each).attack()
-            for each in zip(pixels, labels[:, 0], keys, strict=True)
-        ]
-    )
-
-
 @pytest.mark.parametrize(
-    "name", [*EVERY_ATTACK, *SINGLE_MODIFIERS, *(f"{method}-PD" for method in METHODS)]
+    "name", [*EVERY_ATTACK, *SINGLE_MODIFIERS, *quick_only(f"{method}-PD" for method in METHODS)]
 )
 def test_agrees_with_the_plain_statement(name):
     inputs = batch()
@@ -70,7 +38,7 @@ def test_ens_0_is_the_gradient_at_the_clean_image(name):
     assert np.mean(program(name, ens=0)(*batch())[0] == plain(name, *batch(), ens=0)) > 0.99
 
 
-@pytest.mark.parametrize("name", EVERY_ATTACK)
+@pytest.mark.parametrize("name", quick_only(EVERY_ATTACK, "DANAA-PD-TI-AW"))
 def test_runs_as_one_xla_program(name):
     inputs = batch()
     adversarial, stalled = program(name, xla=True)(*inputs)
@@ -93,7 +61,9 @@ def test_xla_draws_the_numbers_that_the_cpu_does():
     assert np.allclose(normal, xla_normal, rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", EVERY_ATTACK)
+@pytest.mark.parametrize(
+    "name", quick_only(EVERY_ATTACK, "MIM", "NRDM", "FDA-PD-TI-AW", "DANAA-PD-TI-AW")
+)
 @settings(max_examples=2)
 @example(epsilon=0, seed=0)
 @given(epsilon=st.sampled_from([2.6, 0.7, 15.5, 255]), seed=st.integers(1, 1000))
@@ -112,14 +82,16 @@ def test_budget_range_and_independence_of_batch(name, epsilon, seed):
     assert np.mean(run(*others)[0][2] == adversarial[0]) > 0.99
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if METHODS[name].shares_weights])
-def test_weights_from_a_recipe_with_other_steps_change_no_pixel(method):
+@pytest.mark.parametrize(
+    "method", quick_only([name for name in METHODS if METHODS[name].shares_weights], "DANAA")
+)
+def test_weights_from_a_attack_with_other_steps_change_no_pixel(method):
     pixels, labels, keys = batch()
     inputs, nets = (pixels, np.tile(labels, 2), keys), [Net(0), Net(1)]
     steps = {"max_epsilon": 3, "num_iter": 2, "alpha": 1, "momentum": 0.1}
-    other, name = make_recipe(f"{method}-DI", SMALL | steps), f"{method}-PD-TI-AW"
-    assert other.weights_key == make_recipe(name, SMALL).weights_key
-    weights = Program(partial(weigh, other, nets))(*inputs)
+    other, name = make_attack(f"{method}-DI", SMALL | steps), f"{method}-PD-TI-AW"
+    assert other.weights_key == make_attack(name, SMALL).weights_key
+    weights = Program(partial(weigh, other, sources(other, nets)))(*inputs)
     run = program(name, nets)
     assert np.array_equal(run(*inputs, *weights)[0], run(*inputs)[0])
     assert not np.array_equal(run(*inputs, *weights[::-1])[0], run(*inputs)[0])
@@ -138,7 +110,7 @@ def test_the_first_step_does_not_depend_on_batch_size(name):
     assert np.mean(run(*batch())[0][1] == run(*(part[1:2] for part in batch()))[0][0]) > 0.99
 
 
-@pytest.mark.parametrize("name", EVERY_ATTACK)
+@pytest.mark.parametrize("name", quick_only(EVERY_ATTACK, *METHODS))
 def test_a_zero_gradient_gives_a_zero_step(name):
     dead = Net()
     dead.kernel *= 0
@@ -156,21 +128,25 @@ def test_norms_survive_tiny_huge_and_undefined_values():
 
 def test_sources_have_an_equal_vote():
     pixels, labels, keys = batch(count=1)
-    recipe, nets = make_recipe("NAA", SMALL | {"num_iter": 1, "alpha": 8}), [Net(0), Net(1, gain=5)]
+    attack, nets = make_attack("NAA", SMALL | {"num_iter": 1, "alpha": 8}), [Net(0), Net(1, gain=5)]
     total = 0
     for net in nets:
-        one = Plain(net, recipe, pixels[0], labels[0, 0], keys[0])
+        one = Plain(net, attack, pixels[0], labels[0, 0], keys[0])
         gradient = one.gradient(one.x, 0, one.weights())
         total += gradient / np.abs(gradient).mean()
-    adversarial, _ = Program(partial(perturb, recipe, nets))(pixels, np.tile(labels, 2), keys)
+    adversarial, _ = Program(partial(perturb, attack, sources(attack, nets)))(
+        pixels, np.tile(labels, 2), keys
+    )
     assert np.mean(adversarial[0] == np.clip(pixels[0] + 8 * np.sign(total), 0, 255)) > 0.99
 
 
 def explained(name, net, **options):
     pixels, labels, keys = batch(count=1)
-    recipe = make_recipe(name, options)
-    neurons, probabilities = Program(partial(explain, recipe, net))(pixels, labels[:, 0], keys)
-    return neurons[0], probabilities[0], Plain(net, recipe, pixels[0], labels[0, 0], keys[0])
+    attack = make_attack(name, options)
+    neurons, probabilities = Program(partial(explain, attack, *sources(attack, [net])))(
+        pixels, labels[:, 0], keys
+    )
+    return neurons[0], probabilities[0], Plain(net, attack, pixels[0], labels[0, 0], keys[0])
 
 
 @pytest.mark.parametrize("points", [1, 2, 3, 6])
@@ -218,9 +194,11 @@ def test_the_warp_keeps_weights_on_their_features():
     )
 
     def features(images):
-        return tf.nn.avg_pool2d(Net().features(images), 4, 4, "VALID")
+        return tf.nn.avg_pool2d(
+            tf.tanh(tf.nn.conv2d(images, Net().kernel, 1, "SAME")), 4, 4, "VALID"
+        )
 
-    warp = Warp(tf.constant([[0.85, 1.1]]), tf.constant([[0.05, -0.04]]))
+    warp = Warp().draw(SimpleNamespace(uniform=lambda shape: tf.constant([[0.1, 0.74, 1, 0.1]])), 0)
     seen, inside = features(warp(image)), np.s_[:, 4:-4, 4:-4]
     aligned = np.abs(seen - warp(features(image)))[inside].mean()
     assert aligned < 0.15 * np.abs(seen - features(image))[inside].mean()
