@@ -16,9 +16,9 @@ import tf_slim as slim
 
 from .architectures import CLASSES, IMAGE_SIZE, Architecture
 from .blocks import GAINS, folded_batch_norm, scope
-from .conv_gradient import OVERRIDE
+from .fast.conv_gradient import OVERRIDE
+from .fast.rewrites import rewritten
 from .layer_names import LayerNames
-from .rewrites import rewritten
 
 Shape = tuple[int, ...]
 

@@ -11,8 +11,8 @@ from danaa.attacks.graphs import Program
 from danaa.attacks.ops import from_pixels, gradients
 from danaa.nets.architectures import ARCHITECTURES
 from danaa.nets.blueprint import trace
+from danaa.nets.fast.rewrites import rewritten
 from danaa.nets.network import Network
-from danaa.nets.rewrites import rewritten
 
 from tests.conftest import ROOT
 from tests.tiny import ARCHITECTURE, picture, weights_of

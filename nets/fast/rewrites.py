@@ -1,4 +1,4 @@
-"""Rewrites that give the same layers in less time. A layer that is asked for stays as it is."""
+"""Edits to a graph's nodes that save time. A layer that is asked for stays as it is."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence

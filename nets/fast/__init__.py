@@ -1,0 +1,1 @@
+"""Rewrites that give the same layers in less time, for slim and imported networks alike."""
