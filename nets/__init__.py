@@ -1,1 +1,1 @@
-"""tf-slim definitions of the classifiers and their named layers. No files, no attacks."""
+"""Classifiers as TensorFlow graphs with named layers. No files, no attacks."""

@@ -9,7 +9,7 @@ CLASSES = 1001  # class 0 is the background
 @dataclass(frozen=True)
 class Architecture:
     name: str
-    definition: str  # "package.module:function", from (images, classes) to logits
+    definition: str  # "package.module:function", from (images, classes) to (logits, endpoints)
     default_layer: str
     batch_norm_epsilon: float = 1e-3
     batch_norm_gamma: bool = False

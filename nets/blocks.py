@@ -7,6 +7,7 @@ import tensorflow as tf
 import tf_slim as slim
 
 Layer = Callable[[tf.Tensor], tf.Tensor]
+Outputs = tuple[tf.Tensor, dict[str, tf.Tensor]]  # the logits, and the endpoints by name
 scope = tf.compat.v1.variable_scope
 
 GAINS = "gains"  # a graph collection of (variable scope, factor to fold into its variables)
@@ -70,11 +71,19 @@ def mixed(name: str, *branches: list[Layer]) -> Layer:
     return module
 
 
-def dense_head(net: tf.Tensor, classes: int, pool_name: str) -> tf.Tensor:
-    with scope("Logits"):
-        pooled = slim.avg_pool2d(net, net.shape[1:3], padding="VALID", scope=pool_name)
-        flat = tf.squeeze(pooled, [1, 2])
-        return slim.fully_connected(flat, classes, activation_fn=None, scope="Logits")
+def inception(name: str, net: tf.Tensor, layers: list[Layer], classes: int, pool: str) -> Outputs:
+    """The layers, each an endpoint under its scope's name, and then a dense head."""
+    endpoints = {}
+    with scope(name) as top:
+        # Entering the scope again doubles it in op names, but not in variable names.
+        with scope(top):
+            for layer in layers:
+                net = layer(net)
+                endpoints[net.op.name.split("/")[2]] = net
+        with scope("Logits"):
+            net = slim.avg_pool2d(net, net.shape[1:3], padding="VALID", scope=pool)
+            net = tf.squeeze(net, [1, 2])
+            return slim.fully_connected(net, classes, activation_fn=None, scope="Logits"), endpoints
 
 
 def _channel_parameter(name: str, net: tf.Tensor) -> tf.Tensor:

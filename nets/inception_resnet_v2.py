@@ -6,12 +6,13 @@ import tensorflow as tf
 
 from .blocks import (
     Layer,
+    Outputs,
     average_pool,
     chain,
     conv,
-    dense_head,
     halving_conv,
     halving_pool,
+    inception,
     join_branches,
     mixed,
     scaled_projection,
@@ -67,8 +68,7 @@ def _repeat(name: str, block: Callable[[str], Layer], block_name: str, count: in
     return stack
 
 
-def inception_resnet_v2(images: tf.Tensor, classes: int) -> tf.Tensor:
-    """Return the logits."""
+def inception_resnet_v2(images: tf.Tensor, classes: int) -> Outputs:
     layers = [
         halving_conv("Conv2d_1a_3x3", 32),
         valid_conv("Conv2d_2a_3x3", 32),
@@ -111,7 +111,4 @@ def inception_resnet_v2(images: tf.Tensor, classes: int) -> tf.Tensor:
         _block8("Block8", scale=1.0, relu=False),
         conv("Conv2d_7b_1x1", 1536),
     ]
-    with scope("InceptionResnetV2") as top:
-        with scope(top):
-            net = chain(images, layers)
-        return dense_head(net, classes, "AvgPool_1a_8x8")
+    return inception("InceptionResnetV2", images, layers, classes, "AvgPool_1a_8x8")

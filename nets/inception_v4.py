@@ -4,15 +4,14 @@ import tensorflow as tf
 
 from .blocks import (
     Layer,
+    Outputs,
     average_pool,
-    chain,
     conv,
-    dense_head,
     fork,
     halving_conv,
     halving_pool,
+    inception,
     mixed,
-    scope,
     valid_conv,
 )
 
@@ -105,8 +104,7 @@ def _inception_c(name: str) -> Layer:
     )
 
 
-def inception_v4(images: tf.Tensor, classes: int) -> tf.Tensor:
-    """Return the logits."""
+def inception_v4(images: tf.Tensor, classes: int) -> Outputs:
     layers = [
         *_stem(),
         *(_inception_a(f"Mixed_5{letter}") for letter in "bcde"),
@@ -115,8 +113,4 @@ def inception_v4(images: tf.Tensor, classes: int) -> tf.Tensor:
         _reduction_b(),
         *(_inception_c(f"Mixed_7{letter}") for letter in "bcd"),
     ]
-    with scope("InceptionV4") as top:
-        # Entering the scope again doubles it in op names, but not in variable names.
-        with scope(top):
-            net = chain(images, layers)
-        return dense_head(net, classes, "AvgPool_1a")
+    return inception("InceptionV4", images, layers, classes, "AvgPool_1a")

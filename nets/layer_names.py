@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
+from .interface import NetworkError
 
-class LayerError(ValueError):
+
+class LayerError(NetworkError):
     """A name that fits no layer, or several."""
 
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 import tf_slim as slim
 from tf_slim.nets.resnet_utils import conv2d_same, subsample
 
-from .blocks import batch_norm_relu, scope
+from .blocks import Outputs, batch_norm_relu, scope
 
 _linear_conv = partial(slim.conv2d, kernel_size=1, activation_fn=None, normalizer_fn=None)
 
@@ -23,7 +23,8 @@ def _bottleneck(net: tf.Tensor, width: int, stride: int) -> tf.Tensor:
     return shortcut + _linear_conv(update, depth, scope="conv3")
 
 
-def _resnet_v2(name: str, units: list[int], images: tf.Tensor, classes: int) -> tf.Tensor:
+def _resnet_v2(name: str, units: list[int], images: tf.Tensor, classes: int) -> Outputs:
+    endpoints = {}
     with scope(name):
         with slim.arg_scope([slim.conv2d], activation_fn=None, normalizer_fn=None):
             net = conv2d_same(images, 64, 7, stride=2, scope="conv1")
@@ -34,9 +35,11 @@ def _resnet_v2(name: str, units: list[int], images: tf.Tensor, classes: int) -> 
                 stride = 2 if unit == count and block < len(units) else 1
                 with scope(f"block{block}/unit_{unit}/bottleneck_v2"):
                     net = _bottleneck(net, 32 * 2**block, stride)
+            endpoints[f"{name}/block{block}"] = net
         net = batch_norm_relu(net, "postnorm")
         net = tf.reduce_mean(net, [1, 2], keepdims=True, name="pool5")
-        return tf.squeeze(_linear_conv(net, classes, scope="logits"), [1, 2], name="SpatialSqueeze")
+        net = _linear_conv(net, classes, scope="logits")
+        return tf.squeeze(net, [1, 2], name="SpatialSqueeze"), endpoints
 
 
 resnet_v2_50 = partial(_resnet_v2, "resnet_v2_50", [3, 4, 6, 3])

@@ -19,7 +19,7 @@ TINY_MODELS = {
 
 
 def tiny(images, classes):
-    from danaa.nets.blocks import average_pool, chain, conv, dense_head, halving_pool, mixed, scope
+    from danaa.nets.blocks import average_pool, conv, halving_pool, inception, mixed
 
     layers = [
         conv("Conv2d_1a_5x5", 8, stride=5),
@@ -27,15 +27,12 @@ def tiny(images, classes):
         mixed("Mixed_2", [conv("Conv2d_0a_3x3", 8)], [average_pool(), conv("Conv2d_0b_1x1", 8)]),
         conv("Conv2d_3a_1x1", 32),
     ]
-    with scope("Tiny") as top:
-        with scope(top):
-            net = chain(images, layers)
-        return dense_head(net, classes, "AvgPool_1a")
+    return inception("Tiny", images, layers, classes, "AvgPool_1a")
 
 
 def weights_of(architecture, variant="", classes=1001):
     """Seeded weights. A variant differs a little in its last layer, like a retrained model."""
-    from danaa.nets.blueprint import trace
+    from danaa.nets.slim_network import trace
 
     shapes = trace(architecture, classes=classes).variables
     weights = {name: synthetic_weight(name, shape) for name, shape in shapes.items()}

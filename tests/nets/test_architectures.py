@@ -4,9 +4,9 @@ import tensorflow as tf
 from danaa.attacks.graphs import Program
 from danaa.attacks.ops import from_pixels
 from danaa.nets.architectures import ARCHITECTURES
-from danaa.nets.blueprint import trace
+from danaa.nets.interface import Layer
 from danaa.nets.layer_names import LayerError
-from danaa.nets.network import Network
+from danaa.nets.slim_network import SlimNetwork, trace
 
 from danaa.inputs.images import BUNDLED_PHOTOS, read_image
 from tests.conftest import ROOT, read_json
@@ -19,7 +19,7 @@ DATA = ROOT / "tests" / "data"
 def test_outputs_match_the_official_definition(name):
     expected = read_json(DATA / "architectures" / f"{name}.json")
     blueprint = trace(ARCHITECTURES[name])
-    network = Network(blueprint, weights_of(ARCHITECTURES[name]))
+    network = SlimNetwork(blueprint, weights_of(ARCHITECTURES[name]))
     program = Program(
         lambda pixels: network.outputs(from_pixels(pixels), [blueprint.logits, *expected["ops"]])
     )
@@ -28,10 +28,11 @@ def test_outputs_match_the_official_definition(name):
     assert np.linalg.norm(logits[0] - expected["logits"]) < 1e-4 * np.linalg.norm(
         expected["logits"]
     )
-    assert network.layer in expected["ops"]
+    assert network.default_layer in expected["ops"]
     for (op, facts), values in zip(expected["ops"].items(), layers, strict=True):
         assert blueprint.names.resolve(op) == op
         assert list(values.shape[1:]) == facts["shape"], op
+        assert network.layers[op] == Layer(values.shape[1:], values.shape[1:3])
         assert values.std(dtype=float) == pytest.approx(facts["std"], rel=1e-4), op
         assert values.mean(dtype=float) == pytest.approx(facts["mean"], abs=1e-4 * facts["std"]), op
 
@@ -86,6 +87,14 @@ def test_every_listed_short_name_leads_back_to_its_layer(name):
     ] == list(blueprint.layers)
 
 
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_endpoints_are_the_layers_of_those_names(name):
+    blueprint = trace(ARCHITECTURES[name])
+    assert ARCHITECTURES[name].default_layer in blueprint.endpoints.values()
+    for endpoint, op in blueprint.endpoints.items():
+        assert blueprint.names.resolve(endpoint.removeprefix(f"{name}/")) == op
+
+
 @pytest.mark.parametrize(
     ("name", "message"),
     [
@@ -102,10 +111,9 @@ def test_unclear_layer_names_are_refused(name, message):
 
 def test_the_network_stops_at_its_layer_and_keeps_the_op_names():
     architecture = ARCHITECTURES["inception_v3"]
-    network = Network(trace(architecture), weights_of(architecture))
-    traced = tf.function(network.features, autograph=False).get_concrete_function(
-        tf.TensorSpec([1, 299, 299, 3])
-    )
+    network = SlimNetwork(trace(architecture), weights_of(architecture))
+    features = tf.function(lambda x: network.outputs(x, [network.default_layer]), autograph=False)
+    traced = features.get_concrete_function(tf.TensorSpec([1, 299, 299, 3]))
     names = [op.name for op in traced.graph.get_operations()]
     assert architecture.default_layer in names
     assert not any("Mixed_5c" in name for name in names)

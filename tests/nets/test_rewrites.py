@@ -10,9 +10,8 @@ import tensorflow as tf
 from danaa.attacks.graphs import Program
 from danaa.attacks.ops import from_pixels, gradients
 from danaa.nets.architectures import ARCHITECTURES
-from danaa.nets.blueprint import trace
 from danaa.nets.fast.rewrites import rewritten
-from danaa.nets.network import Network
+from danaa.nets.slim_network import SlimNetwork, trace
 
 from tests.conftest import ROOT
 from tests.tiny import ARCHITECTURE, picture, weights_of
@@ -27,11 +26,11 @@ EARLY_LAYERS = {
 def layer_and_gradient(name, size, for_xla=False):
     architecture = ARCHITECTURES[name]
     blueprint = trace(architecture, size=size)
-    network = Network(blueprint, weights_of(architecture), EARLY_LAYERS[name], for_xla)
+    network = SlimNetwork(blueprint, weights_of(architecture), for_xla)
 
     def both(pixels):
         images = from_pixels(pixels)
-        features = network.features(images)
+        (features,) = network.outputs(images, [network.resolve(EARLY_LAYERS[name])])
         return [features, *gradients(tf.square(features), images)]
 
     return Program(both)(np.stack([picture(seed, size) for seed in range(2)]))
@@ -90,11 +89,10 @@ def test_no_sum_is_fused_into_a_convolution():
 
 def test_layers_within_a_merged_convolution_can_be_asked_for():
     architecture = ARCHITECTURES["inception_v4"]
-    network = Network(trace(architecture, "bfloat16", 75), weights_of(architecture))
+    network = SlimNetwork(trace(architecture, "bfloat16", 75), weights_of(architecture))
     branch = "Mixed_5b/Branch_1/Conv2d_0a_1x1"
     shifted, activated, joined = (
-        network.blueprint.names.resolve(name)
-        for name in (f"{branch}/BatchNorm", branch, "Mixed_5b")
+        network.resolve(name) for name in (f"{branch}/BatchNorm", branch, "Mixed_5b")
     )
 
     def run(*names):
@@ -106,8 +104,8 @@ def test_layers_within_a_merged_convolution_can_be_asked_for():
 
 
 def test_moving_a_pool_changes_no_layer():
-    network = Network(trace(ARCHITECTURE, "bfloat16"), weights_of(ARCHITECTURE))
-    joined, pool = (network.blueprint.names.resolve(name) for name in ("Mixed_2", "AvgPool_0a_3x3"))
+    network = SlimNetwork(trace(ARCHITECTURE, "bfloat16"), weights_of(ARCHITECTURE))
+    joined, pool = (network.resolve(name) for name in ("Mixed_2", "AvgPool_0a_3x3"))
 
     def run(*names):
         return Program(lambda pixels: network.outputs(from_pixels(pixels), names))(picture(0)[None])
