@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 OVERRIDE = {"Conv2D": "DanaaConv2D"}  # for `Graph.gradient_override_map`
-_RESNET_STEM = (7, 7, 3)
+_RESNET_STEM = (7, 7, 3), [1, 2, 2, 1], b"VALID"
 
 
 def _through_stem(gradient: tf.Tensor, images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
@@ -21,7 +21,7 @@ def _through_stem(gradient: tf.Tensor, images: tf.Tensor, kernel: tf.Tensor) -> 
 def _gradient(conv: tf.Operation, gradient: tf.Tensor) -> list[Any]:
     images, kernel = conv.inputs
     layout = {name: conv.get_attr(name) for name in ("strides", "padding", "dilations")}
-    if (kernel.shape[:3], layout["strides"][1], layout["padding"]) == (_RESNET_STEM, 2, b"VALID"):
+    if (kernel.shape[:3], layout["strides"], layout["padding"]) == _RESNET_STEM:
         return [_through_stem(gradient, images, kernel), None]
     by_input = tf.raw_ops.Conv2DBackpropInput(
         input_sizes=tf.shape(images), filter=kernel, out_backprop=gradient, **layout

@@ -88,6 +88,9 @@ def _merge_projections(nodes: _Nodes) -> None:
 def _scale_by_convolution(nodes: _Nodes) -> None:
     """oneDNN does a depthwise convolution, its bias and its ReLU in one pass."""
     for product, _, _ in nodes.runs("Mul", "BiasAdd", "Relu"):
+        grid, factors = (tensor.shape for tensor in product.inputs)
+        if len(grid) != 4 or factors != grid[3:]:
+            continue
         (values, scale), dtype = product.node_def.input, product.node_def.attr["T"]
         shape = nodes.integers(f"{product.name}/shape", [1, 1, -1, 1])
         kernel = nodes.put(f"{product.name}/kernel", "Reshape", [scale, shape], T=dtype)
