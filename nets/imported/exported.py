@@ -1,0 +1,130 @@
+"""A PyTorch module as plain data. Importing this imports neither PyTorch nor TensorFlow."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from ..interface import Layer, NetworkError
+
+FORMAT_VERSION = 1  # raise it whenever the same module would export differently
+
+Shape = tuple[int, ...]  # in PyTorch's order of axes; -k stands for k times the batch's size
+Option = float | str | tuple[int, ...]
+
+_CONSTANT = "constants/"
+
+
+@dataclass(frozen=True)
+class Step:
+    """One operation. Its inputs name earlier steps or constants."""
+
+    op: str
+    inputs: tuple[str, ...]
+    shape: Shape
+    options: Mapping[str, Option] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        """The number of values for one image."""
+        return abs(math.prod(self.shape))
+
+    def integers(self, option: str) -> tuple[int, ...]:
+        value = self.options[option]
+        return value if isinstance(value, tuple) else (int(value),)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Steps in the order that they run. The first gives the images, and the last the logits."""
+
+    steps: Mapping[str, Step]
+    constants: Mapping[str, np.ndarray]
+
+    @property
+    def output(self) -> str:
+        return next(reversed(list(self.steps)))
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    step: str
+    order: tuple[int, ...]  # the step's axes, with the batch first and the channels last
+    layer: Layer
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """What PyTorch itself gave. The gradient is of the labels' summed cross-entropy."""
+
+    images: np.ndarray  # NHWC, in [-1, 1]
+    labels: np.ndarray
+    logits: np.ndarray
+    gradient: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Exported:
+    graph: Graph
+    endpoints: Mapping[str, Endpoint]  # by module path, in the order that they are computed
+    default_layer: str | None
+    probe: Probe
+
+    @property
+    def input_shape(self) -> tuple[int, int, int]:
+        _, height, width, channels = self.probe.images.shape
+        return height, width, channels
+
+    @property
+    def classes(self) -> int:
+        return int(self.probe.logits.shape[1])
+
+    @property
+    def layers(self) -> dict[str, Layer]:
+        return {path: endpoint.layer for path, endpoint in self.endpoints.items()}
+
+    def to_bytes(self) -> bytes:
+        """Return a safetensors file, which holds no code."""
+        outline = {
+            "version": FORMAT_VERSION,
+            "steps": {name: asdict(step) for name, step in self.graph.steps.items()},
+            "endpoints": {path: asdict(endpoint) for path, endpoint in self.endpoints.items()},
+            "default_layer": self.default_layer,
+        }
+        arrays = {
+            "outline": np.frombuffer(json.dumps(outline).encode(), np.uint8),
+            **vars(self.probe),
+            **{_CONSTANT + name: value for name, value in self.graph.constants.items()},
+        }
+        # safetensors writes an array's memory as it lies, whatever its strides.
+        return bytes(
+            safetensors.numpy.save({k: np.require(v, None, "C") for k, v in arrays.items()})
+        )
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Exported":
+        try:
+            arrays = safetensors.numpy.load(data)
+            outline = json.loads(arrays.pop("outline").tobytes(), object_hook=_with_tuples)
+            if outline["version"] != FORMAT_VERSION:
+                raise ValueError(f"it has version {outline['version']}, not {FORMAT_VERSION}")
+            names = [name for name in arrays if name.startswith(_CONSTANT)]
+            graph = Graph(
+                {name: Step(**step) for name, step in outline["steps"].items()},
+                {name.removeprefix(_CONSTANT): arrays.pop(name) for name in names},
+            )
+            endpoints = {
+                path: Endpoint(endpoint["step"], endpoint["order"], Layer(**endpoint["layer"]))
+                for path, endpoint in outline["endpoints"].items()
+            }
+            return cls(graph, endpoints, outline["default_layer"], Probe(**arrays))
+        except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise NetworkError(f"not a readable export of a PyTorch model: {error}") from error
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(each) if isinstance(each, list) else each for key, each in fields.items()}
