@@ -1,14 +1,15 @@
 """Choosing the layer that feature attacks use unless they are told another."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 
 from .exported import Endpoint, Graph, Step
 
 # Depth is the share of the network's multiplications that come before a layer.
-BLOCK_DEPTH = 1 / 2  # for networks of one resolution, such as ViTs; see docs/pytorch-models.md
+_BLOCK_DEPTH = 1 / 2  # for networks of one resolution, such as ViTs; see docs/pytorch-models.md
 _STAGE_DEPTH = 0.35  # the slim networks' defaults lie around it
-_STAGE_LEEWAY = 0.25
+_LEEWAY = 0.25
 _NESTING_COST = 0.1  # in depth, so that a whole block wins over a part of one
 
 
@@ -39,19 +40,27 @@ def _bottlenecks(graph: Graph) -> set[str]:
 
 
 def default_layer(graph: Graph, endpoints: Mapping[str, Endpoint]) -> str | None:
-    """The end of a stage about a third of the way in, or failing that a block at `BLOCK_DEPTH`."""
+    """The end of a stage about a third of the way in, or failing that a block near the middle."""
     depths, bottlenecks = _depths(graph), _bottlenecks(graph)
     depth = {path: depths[endpoint.step] for path, endpoint in endpoints.items()}
-    inner = [path for path in endpoints if 0 < depth[path] < 1]
-    grids = [path for path in inner if endpoints[path].layer.grid not in (None, (1, 1))]
-    on_the_trunk = [path for path in grids or inner if endpoints[path].step in bottlenecks]
-    # Of modules that are equally deep, the outermost and then the last wins: the activation.
-    paths = sorted(on_the_trunk or grids or inner, key=lambda path: (depth[path], -path.count(".")))
-    stage_ends = list({endpoints[path].layer.grid: path for path in paths}.values())[:-1]
-    if near := [path for path in stage_ends if abs(depth[path] - _STAGE_DEPTH) < _STAGE_LEEWAY]:
+    # Backwards, so that a tie goes to the last module, which is the activation.
+    paths = [path for path in reversed(depth) if 0 < depth[path] < 1]
+    grids = {path for path in paths if endpoints[path].layer.grid not in (None, (1, 1))}
+    trunk = {path for path in paths if endpoints[path].step in bottlenecks}
+
+    def distance(path: str, wanted: float) -> float:
+        return abs(depth[path] - wanted) + _NESTING_COST * path.count(".")
+
+    stages = defaultdict(list)
+    for path in paths:
+        if path in grids and path in trunk:
+            stages[endpoints[path].layer.grid].append(path)
+    ends = [min(stage, key=lambda path: distance(path, 1)) for stage in stages.values()]
+    if near := [path for path in ends[1:] if abs(depth[path] - _STAGE_DEPTH) < _LEEWAY]:
         return min(near, key=lambda path: abs(depth[path] - _STAGE_DEPTH))
-    return min(
-        reversed(paths),
-        key=lambda path: abs(depth[path] - BLOCK_DEPTH) + _NESTING_COST * path.count("."),
-        default=None,
-    )
+
+    def faults(path: str) -> tuple[bool, bool, bool, float]:
+        is_far = abs(depth[path] - _BLOCK_DEPTH) > _LEEWAY
+        return is_far, path not in grids, path not in trunk, distance(path, _BLOCK_DEPTH)
+
+    return min(paths, key=faults, default=None)

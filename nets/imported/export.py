@@ -112,20 +112,20 @@ def _per_channel(values: float | Sequence[float], channels: int, name: str) -> T
 def export(
     module: torch.nn.Module,
     input_shape: tuple[int, int, int],
-    scale: float | Sequence[float] = 1.0,
-    offset: float | Sequence[float] = 0.0,
+    input_range: tuple[float, float] = (0.0, 1.0),
+    mean: float | Sequence[float] = 0.0,
+    std: float | Sequence[float] = 1.0,
 ) -> Exported:
-    """Export a module that takes `images * scale + offset` as NCHW, for images in [-1, 1].
+    """Export a module that takes `(x - mean) / std` as NCHW, with `input_range` as black and white.
 
     `input_shape` is height, width and channels. The module is left in eval mode, in float32 and on
     the CPU. Whatever cannot be exported faithfully is a `NetworkError`.
     """
-    classifier = _Classifier(
-        module.cpu().float().eval(),
-        input_shape,
-        _per_channel(scale, input_shape[2], "scale"),
-        _per_channel(offset, input_shape[2], "offset"),
-    )
+    (black, white), channels = input_range, input_shape[2]
+    deviations = _per_channel(std, channels, "std")
+    scale = (white - black) / 2 / deviations
+    offset = ((white + black) / 2 - _per_channel(mean, channels, "mean")) / deviations
+    classifier = _Classifier(module.cpu().float().eval(), input_shape, scale, offset)
     try:
         # Tables that a module caches at its first call must not be made in inference mode.
         with torch.no_grad():

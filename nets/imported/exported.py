@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ FORMAT_VERSION = 1  # raise it whenever the same module would export differently
 Shape = tuple[int, ...]  # in PyTorch's order of axes; -k stands for k times the batch's size
 Option = float | str | tuple[int, ...]
 
-_CONSTANT = "constants/"
+_OUTLINE, _CONSTANTS, _PROBE = "outline.json", "constants.safetensors", "probe.safetensors"
 
 
 @dataclass(frozen=True)
@@ -87,43 +88,37 @@ class Exported:
     def layers(self) -> dict[str, Layer]:
         return {path: endpoint.layer for path, endpoint in self.endpoints.items()}
 
-    def to_bytes(self) -> bytes:
-        """Return a safetensors file, which holds no code."""
+    def save(self, folder: Path) -> None:
+        """Write JSON and safetensors files, which hold no code."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for file, arrays in ((_CONSTANTS, self.graph.constants), (_PROBE, vars(self.probe))):
+            # safetensors writes an array's memory as it lies, whatever its strides.
+            in_c_order = {name: np.require(array, None, "C") for name, array in arrays.items()}
+            safetensors.numpy.save_file(in_c_order, folder / file)
         outline = {
             "version": FORMAT_VERSION,
             "steps": {name: asdict(step) for name, step in self.graph.steps.items()},
             "endpoints": {path: asdict(endpoint) for path, endpoint in self.endpoints.items()},
             "default_layer": self.default_layer,
         }
-        arrays = {
-            "outline": np.frombuffer(json.dumps(outline).encode(), np.uint8),
-            **vars(self.probe),
-            **{_CONSTANT + name: value for name, value in self.graph.constants.items()},
-        }
-        # safetensors writes an array's memory as it lies, whatever its strides.
-        return bytes(
-            safetensors.numpy.save({k: np.require(v, None, "C") for k, v in arrays.items()})
-        )
+        (folder / _OUTLINE).write_text(json.dumps(outline))
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Exported":
+    def load(cls, folder: Path) -> "Exported":
         try:
-            arrays = safetensors.numpy.load(data)
-            outline = json.loads(arrays.pop("outline").tobytes(), object_hook=_with_tuples)
+            outline = json.loads((folder / _OUTLINE).read_text(), object_hook=_with_tuples)
             if outline["version"] != FORMAT_VERSION:
                 raise ValueError(f"it has version {outline['version']}, not {FORMAT_VERSION}")
-            names = [name for name in arrays if name.startswith(_CONSTANT)]
-            graph = Graph(
-                {name: Step(**step) for name, step in outline["steps"].items()},
-                {name.removeprefix(_CONSTANT): arrays.pop(name) for name in names},
-            )
+            steps = {name: Step(**step) for name, step in outline["steps"].items()}
+            graph = Graph(steps, safetensors.numpy.load_file(folder / _CONSTANTS))
             endpoints = {
                 path: Endpoint(endpoint["step"], endpoint["order"], Layer(**endpoint["layer"]))
                 for path, endpoint in outline["endpoints"].items()
             }
-            return cls(graph, endpoints, outline["default_layer"], Probe(**arrays))
-        except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-            raise NetworkError(f"not a readable export of a PyTorch model: {error}") from error
+            probe = Probe(**safetensors.numpy.load_file(folder / _PROBE))
+            return cls(graph, endpoints, outline["default_layer"], probe)
+        except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise NetworkError(f"{folder} is not a readable export of a model: {error}") from error
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

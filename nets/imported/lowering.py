@@ -381,6 +381,20 @@ def _conv1d(x: Tensor, weight: Tensor, bias: Tensor | None, *arguments: Any) -> 
     )
 
 
+@_rule("conv_transpose2d")
+def _transposed_conv(x: Tensor, weight: Tensor, bias: Tensor | None, *arguments: Any) -> Tensor:
+    """A plain convolution by the flipped kernel, once zeros lie between the values."""
+    *layout, groups, dilation = arguments
+    stride, padding, extra = map(_pair, layout)
+    for axis in (-2, -1):
+        x = torch.stack([x, *[x * 0] * (stride[axis] - 1)], axis).flatten(axis - 1, axis)
+        before = _pair(dilation)[axis] * (weight.shape[axis] - 1) - padding[axis]
+        after = before + extra[axis] - stride[axis] + 1
+        x = functional.pad(x, [0, 0] * (-1 - axis) + [before, after])
+    kernel = weight.unflatten(0, (groups, -1)).transpose(1, 2).flatten(0, 1).flip(2, 3)
+    return functional.conv2d(x, kernel, bias, 1, 0, dilation, groups)
+
+
 def _pool(op: str, x: Tensor, kernel: Sizes, stride: Sizes, padding: Sizes, *more: Tensor) -> Call:
     """`ceil_mode` shows in the result's shape, from which the far side's padding follows."""
     _require(x.ndim == 4, "no batch axis")

@@ -69,7 +69,7 @@ def _moved(step: Step, inputs: list[np.ndarray], shapes: list[Shape], graph: Gra
             return np.concatenate(list(map(np.broadcast_to, inputs, shapes)), axis)
         case "pad":
             margins = list(zip(step.integers("before"), step.integers("after"), strict=True))
-            return np.asarray(np.pad(whole, margins, "edge"))
+            return np.pad(whole, margins, "edge")
         case "mean" | "sum" | "amax" | "amin":
             keep = len(shape) == places.ndim
             return np.asarray(places.mean(step.integers("axes"), keepdims=keep))
@@ -80,7 +80,7 @@ def _moved(step: Step, inputs: list[np.ndarray], shapes: list[Shape], graph: Gra
             for side in (2, 3):
                 nearest = (np.arange(shape[side]) + 0.5) * places.shape[side] / shape[side]
                 places = places.take(nearest.astype(int), side)
-            return places
+            return np.asarray(places)
     # Value by value. In a shortcut's sum or a gate, one term has kept its places.
     return max(inputs, key=_spread) if len(inputs) > 1 else places
 

@@ -2,7 +2,7 @@
 
 python -m tests.nets.pytorch_cases FOLDER
 
-For each case it writes NAME.refusal, or else NAME.safetensors and NAME.npz. The last holds
+For each case it writes NAME.refusal, or else the folder NAME and NAME.npz. The last holds
 PyTorch's own results on fresh images: the output, and each module's result and gradient.
 """
 
@@ -20,7 +20,7 @@ from torch.nn import functional as F
 import danaa  # noqa: F401  (lets `danaa.nets` resolve in a checkout)
 
 SHAPE = 13, 18, 3
-SCALE, OFFSET = (2.0, 1.0, 0.5), (0.3, 0.0, -0.2)
+RANGE, MEAN, STD = (1, 5), (2.7, 3.0, 3.8), (1.0, 2.0, 4.0)
 Output = namedtuple("Output", "hidden logits")
 
 
@@ -171,6 +171,9 @@ def cases():
         ],
         "conv_same": [nn.Conv2d(6, 4, (2, 4), padding="same", dilation=(3, 1))],
         "conv_reflected": [nn.Conv2d(6, 4, 3, padding=2, padding_mode="reflect")],
+        "conv_transposed": [
+            nn.ConvTranspose2d(6, 4, (3, 2), (2, 3), (3, 0), (1, 2), groups=2, dilation=(1, 2))
+        ],
         "conv_1d": [nn.Flatten(2), nn.Conv1d(6, 4, 3, 2, 1)],
         "max_pool": [nn.MaxPool2d(3, 2, 1), nn.MaxPool2d(2, ceil_mode=True), nn.MaxPool2d(3, 1, 1)],
         "avg_pool": [nn.AvgPool2d(3, 1, 1), nn.AvgPool2d(3, 2, 1, ceil_mode=True)],
@@ -296,7 +299,7 @@ def seen_by_hooks(module, shape):
     for path, part in module.named_modules():
         if path:
             part.register_forward_hook(lambda _, __, output, path=path: keep(path, output))
-    inputs = images * torch.tensor(SCALE[:channels]) + torch.tensor(OFFSET[:channels])
+    inputs = (2 * images + 3 - torch.tensor(MEAN[:channels])) / torch.tensor(STD[:channels])
     logits = module(inputs.permute(0, 3, 1, 2).contiguous())
     logits = seen.get("value body", logits)
     if logits.requires_grad:
@@ -320,11 +323,11 @@ def main(folder):
                 for values in part.parameters():
                     values.data.uniform_(0.5, 1.5)
         try:
-            exported = export(module, shape, SCALE[: shape[2]], OFFSET[: shape[2]])
+            exported = export(module, shape, RANGE, MEAN[: shape[2]], STD[: shape[2]])
         except NetworkError as refusal:
             (folder / f"{name}.refusal").write_text(str(refusal))
         else:
-            (folder / f"{name}.safetensors").write_bytes(exported.to_bytes())
+            exported.save(folder / name)
             np.savez(folder / f"{name}.npz", **seen_by_hooks(module, shape))
     assert "tensorflow" not in sys.modules
 

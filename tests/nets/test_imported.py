@@ -16,6 +16,7 @@ from danaa.nets.imported.exported import FORMAT_VERSION, Exported
 from danaa.nets.imported.network import ImportedNetwork, check
 from danaa.nets.interface import Layer, NetworkError
 
+from benchmarks.import_families import USUAL
 from tests.conftest import ROOT
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
@@ -24,10 +25,13 @@ OPS = """
 conv_strided conv_dilated conv_grouped conv_depthwise conv_same conv_reflected conv_1d max_pool
 avg_pool avg_pool_inside avg_pool_divisor adaptive_pool resize pad norms lone_batch_norm
 shared_conv branches activations arithmetic reductions shapes patches einsum attention_causal
-attention_masked detached slice_in_place slice_assigned unused_unhandled
+attention_masked detached slice_in_place slice_assigned unused_unhandled conv_transposed
 """
 MODELS = ["resnet", "vit", "layouts", "grey"]
 EVERY_CASE = [*OPS.split(), *MODELS, "no_layers"]
+RESNET_QUICKLY = [
+    name if name == "resnet" else pytest.param(name, marks=pytest.mark.slow) for name in EVERY_CASE
+]
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +46,7 @@ def load(folder):
     def exported_and_seen(name):
         refusal = folder / f"{name}.refusal"
         assert not refusal.exists(), refusal.read_text()
-        exported = Exported.from_bytes((folder / f"{name}.safetensors").read_bytes())
+        exported = Exported.load(folder / name)
         return exported, dict(np.load(folder / f"{name}.npz"))
 
     return exported_and_seen
@@ -74,9 +78,7 @@ def test_logits_and_gradient_are_pytorchs(load, name, monkeypatch):
     assert error(gradient, seen["gradient"]) < 1e-4
 
 
-@pytest.mark.parametrize(
-    "name", [*MODELS[:2], *(pytest.param(name, marks=pytest.mark.slow) for name in OPS.split())]
-)
+@pytest.mark.parametrize("name", RESNET_QUICKLY)
 def test_xla_compiles_it(load, name):
     exported, seen = load(name)
     logits, gradient = logits_and_gradient(ImportedNetwork(exported, for_xla=True), True)(
@@ -86,7 +88,7 @@ def test_xla_compiles_it(load, name):
     assert error(gradient, seen["gradient"]) < 1e-4
 
 
-@pytest.mark.parametrize("name", EVERY_CASE)
+@pytest.mark.parametrize("name", RESNET_QUICKLY)
 def test_bfloat16_is_near(load, name):
     exported, seen = load(name)
     logits, gradient = logits_and_gradient(ImportedNetwork(exported, "bfloat16"))(seen["images"])
@@ -161,7 +163,7 @@ def test_it_stops_at_the_layer_with_batch_norm_folded_and_no_transposes(load):
     assert len(traced.variables) == 2 * 6 + 2
 
 
-@pytest.mark.parametrize("name", ["resnet", "vit"])
+@pytest.mark.parametrize("name", ["resnet", pytest.param("vit", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_batches_can_run_at_once(load, name, dtype):
     network = ImportedNetwork(load(name)[0], dtype)
@@ -219,12 +221,20 @@ def test_the_check_catches_other_logits(load, factor):
         check(replace(exported, probe=probe))
 
 
-def test_damaged_and_outdated_bytes_are_refused(load):
-    data = load("grey")[0].to_bytes()
-    outdated = data.replace(b'"version": %d' % FORMAT_VERSION, b'"version": 0')
-    for bad in (b"", data[:-9], outdated):
+@pytest.mark.parametrize("file", ["outline.json", "constants.safetensors", "probe.safetensors"])
+def test_a_cut_or_missing_file_is_refused(load, tmp_path, file):
+    load("grey")[0].save(tmp_path)
+    path = tmp_path / file
+    for damage in (lambda: path.write_bytes(path.read_bytes()[:-9]), path.unlink):
+        damage()
         with pytest.raises(NetworkError, match="not a readable export"):
-            Exported.from_bytes(bad)
+            Exported.load(tmp_path)
+
+
+def test_another_version_is_refused(folder, monkeypatch):
+    monkeypatch.setattr("danaa.nets.imported.exported.FORMAT_VERSION", FORMAT_VERSION + 1)
+    with pytest.raises(NetworkError, match=f"it has version {FORMAT_VERSION}"):
+        Exported.load(folder / "grey")
 
 
 @pytest.mark.slow
@@ -236,11 +246,11 @@ def test_a_fresh_process_runs_every_case_without_pytorch_or_a_fused_sum(folder, 
         "assert 'tensorflow' not in sys.modules\n"
         "from danaa.nets.imported.network import check\n"
         "for path in sys.argv[1:]:\n"
-        "    check(Exported.from_bytes(pathlib.Path(path).read_bytes()))\n"
+        "    check(Exported.load(pathlib.Path(path)))\n"
         "assert 'torch' not in sys.modules\n"
     )
     done = subprocess.run(
-        [sys.executable, "-c", script, *(folder / f"{name}.safetensors" for name in EVERY_CASE)],
+        [sys.executable, "-c", script, *(folder / name for name in EVERY_CASE)],
         cwd=ROOT,
         env=os.environ | {"ONEDNN_VERBOSE": "1", "TF_ENABLE_ONEDNN_OPTS": onednn},
         capture_output=True,
@@ -248,3 +258,16 @@ def test_a_fresh_process_runs_every_case_without_pytorch_or_a_fused_sum(folder, 
     )
     assert done.returncode == 0, done.stderr
     assert "post-ops:sum" not in done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not importlib.util.find_spec("timm"), reason="needs timm")
+def test_the_twelve_usual_families_agree_with_pytorch():
+    command = [sys.executable, "-m", "benchmarks.import_families", *USUAL.split()]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    rows = [line.strip("| ").split(" | ") for line in done.stdout.splitlines()[2:]]
+    assert [row[-1] for row in rows] == ["passes"] * 12
+    defaults = {row[0]: row[-2] for row in rows}
+    assert defaults["resnet50"] == "layer2 (28, 28)"
+    assert defaults["vit_tiny_patch16_224"] == "blocks.5 (14, 14)"
