@@ -1,18 +1,18 @@
 """The one loop that runs every attack, and enforces the budget."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from .attack import Attack
 from .checks import checked_gradient, checked_objective, shaped_as
 from .draws import Draws
-from .graphs import Tensors, repeat
+from .graphs import Program, Tensors, repeat
 from .importance import Weighing, attribution
-from .lazy import Tensor, tf
+from .lazy import Array, Tensor, np, tf
 from .ops import from_pixels, unit_mean, within_image
 from .options import OptionValues, SettingError
-from .source import Source
+from .source import Model, Source
 from .steps import State, Step
 from .task import Objective, Task
 
@@ -140,3 +140,9 @@ def explain(
     (task,) = make_tasks(attack, [source], pixels, labels[:, None], keys)
     importance = _weighing(attack).importance(task)
     return attribution(task, importance), importance.probabilities
+
+
+def classifier(model: Model, xla: bool) -> Callable[[Array], Array]:
+    """From uint8 images of any size to the model's logits."""
+    program = Program(lambda pixels: [Source(model).logits(from_pixels(pixels))], xla)
+    return lambda pixels: np.asarray(program(pixels)[0])

@@ -1,12 +1,14 @@
 """Where a user's attack comes from: a file, an installed package or an object."""
 
 import hashlib
+import importlib
 import inspect
 import re
 import sys
 import traceback
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -25,23 +27,60 @@ class Origin:
     sha256: str | None  # of the file that defines it; None if there is none, as in a notebook
 
 
-@cache
-def _run(path: Path, content: bytes) -> ModuleType:
-    """Run the very bytes that are hashed, so that no cached or edited copy can stand in."""
-    module = ModuleType(f"danaa_attack_{hashlib.sha256(content).hexdigest()[:16]}")
+def _files_beside(path: Path, names: Collection[str]) -> dict[str, Path]:
+    """Those of the named modules that were found in the file's own folder."""
+    found = {}
+    for name in names:
+        top, file = name.partition(".")[0], getattr(sys.modules[name], "__file__", None)
+        places = path.parent / f"{top}.py", path.parent / top
+        if top != "danaa" and (
+            any(map(Path(file).is_relative_to, places)) if file else places[1].is_dir()
+        ):
+            found[name] = Path(file or places[1])
+    return found
+
+
+@contextmanager
+def _beside(path: Path, helpers: list[Path]) -> Iterator[None]:
+    """Let a file import its neighbours, then forget them, since another file has its own."""
+    before, was_writing = set(sys.modules), sys.dont_write_bytecode
+    sys.path.insert(0, str(path.parent))
+    # Bytecode goes by the second, so it can outlive a quick edit.
+    sys.dont_write_bytecode = True
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path.remove(str(path.parent))
+        sys.dont_write_bytecode = was_writing
+        for name, file in sorted(_files_beside(path, sys.modules.keys() - before).items()):
+            del sys.modules[name]
+            helpers += [file] if file.is_file() else []
+
+
+def run_file(path: Path, is_alone: bool = False) -> tuple[ModuleType, str]:
+    """Run a user's file. Return it, and a SHA-256 that also covers the neighbours it imported.
+
+    A file that `is_alone` in its process runs as a script does, and only it is hashed.
+    """
+    path, helpers = path.resolve(), list[Path]()
+    content = path.read_bytes()
+    module = ModuleType(f"danaa_user_{hashlib.sha256(bytes(path) + content).hexdigest()[:16]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses look their module up
-    sys.path.append(str(path.parent))
+    if is_alone:
+        sys.path.insert(0, str(path.parent))
+        sys.argv[:] = [str(path)]
     try:
-        exec(compile(content, path, "exec"), vars(module))
+        with nullcontext() if is_alone else _beside(path, helpers):
+            # These are the very bytes that are hashed, so no edited copy can stand in.
+            exec(compile(content, path, "exec"), vars(module))
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
         problem = f"{type(error).__name__}: {error}"
         raise SettingError(f"{path.name}{''.join(lines[-1:])}: {problem}") from error
-    finally:
-        sys.path.remove(str(path.parent))
-    return module
+    return module, hashlib.sha256(b"".join([content, *map(Path.read_bytes, helpers)])).hexdigest()
 
 
 def from_file(spec: str) -> tuple[Any, Origin]:
@@ -49,16 +88,14 @@ def from_file(spec: str) -> tuple[Any, Origin]:
     file, _, name = spec.rpartition(":")
     if not file.endswith(".py"):
         raise SettingError(f"name an attack in a file as FILE.py:NAME, not {spec}")
-    path = Path(file).expanduser().resolve()
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise SettingError(f"cannot read {file}: {error.strerror}") from error
-    found = vars(_run(path, content))
+    if not (path := Path(file).expanduser()).is_file():
+        raise SettingError(f"cannot read {file}: it is not a file")
+    module, sha256 = run_file(path)
+    found = vars(module)
     if name not in found:
         own = [key for key, each in found.items() if _module_of(each) == found["__name__"]]
         raise SettingError(f"{file} has no {name!r}; it defines {', '.join(own) or 'nothing'}")
-    return found[name], Origin(f"{path.stem}.{name}", spec, hashlib.sha256(content).hexdigest())
+    return found[name], Origin(f"{path.stem}.{name}", spec, sha256)
 
 
 def _written(definition: Any) -> Any:

@@ -7,7 +7,7 @@ from .ops import resample
 from .options import SettingError, Shape
 
 _TUNED_SIDES = 224, 384  # the published defaults are used unchanged across this range
-_LUMA = 0.299, 0.587, 0.114  # Pillow's, from ITU-R 601
+LUMA = 0.299, 0.587, 0.114  # Pillow's, from ITU-R 601
 
 
 def in_proportion(default: float, shape: Shape) -> float:
@@ -35,7 +35,7 @@ def converted(images: Tensor, shape: Shape) -> Tensor:
     if channels == shape[2]:
         return images
     if (channels, shape[2]) == (3, 1):
-        return tf.reduce_sum(images * _LUMA, axis=-1, keepdims=True)
+        return tf.reduce_sum(images * LUMA, axis=-1, keepdims=True)
     if (channels, shape[2]) == (1, 3):
         return tf.concat([images] * 3, axis=-1)
     raise SettingError(f"images with {channels} channels cannot go to a source of {shape[2]}")

@@ -73,7 +73,7 @@ def _randomise(model: Any) -> None:
 def _export(name: str, folder: Path) -> None:
     import timm
     import torch
-    from danaa.nets.imported.export import export
+    from danaa.nets.imported.export import Classifier, export
 
     torch.manual_seed(SEED)
     channels, *size = timm.models.get_pretrained_cfg(name).input_size
@@ -85,7 +85,7 @@ def _export(name: str, folder: Path) -> None:
     model = timm.create_model(name, **options)
     _randomise(model)
     mean, std = model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
-    export(model, (size[0], size[1], channels), mean=mean, std=std).save(folder)
+    export(Classifier.of(model, (size[0], size[1], channels), mean=mean, std=std)).save(folder)
 
 
 def _passes(pytorch: Executor, name: str) -> bool:

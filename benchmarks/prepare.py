@@ -39,26 +39,29 @@ def write_photos(folder: Path, kind: str, count: int) -> Path:
 
 
 def _describe(folder: Path, names: list[str]) -> None:
-    from danaa import runtime
+    """Make the weights ready, imports included, and count each model's forward pass."""
+    from danaa.session import Session
 
-    device = runtime.start()
+    session = Session(folder)
+    device = session.start()
+    from danaa.attacks.cost import cost_of
+    from danaa.attacks.graphs import Program
+    from danaa.attacks.source import Source
     from danaa.checkpoints.catalogue import MODELS
     from danaa.nets.architectures import ARCHITECTURES
-    from danaa.nets.blueprint import trace
 
     from tests.tiny import weights_of, write_checkpoint
 
-    flops = {}
+    gflop = {}
     for name in names:
-        blueprint = trace(ARCHITECTURES[name])
-        flops[name] = [
-            blueprint.flops(op) / 1e9
-            for op in (blueprint.logits, blueprint.architecture.default_layer)
-        ]
-        if not MODELS[name].port:  # time does not depend on the values
-            write_checkpoint(folder / f"{name}.ckpt", weights_of(blueprint.architecture))
+        if name in MODELS and not MODELS[name].port:  # time does not depend on the values
+            write_checkpoint(folder / f"{name}.ckpt", weights_of(ARCHITECTURES[name]))
+        network = session.model(name).network(device, "float32")
+        forward = Program(lambda images: [Source(network).logits(images)])  # noqa: B023
+        image = np.zeros((1, *network.input_shape), np.float32)
+        gflop[name] = cost_of([forward.traced(image)]).gflop
     print(
-        json.dumps({"device": device.name, "precision": device.precision("auto"), "gflop": flops})
+        json.dumps({"device": device.name, "precision": device.precision("auto"), "gflop": gflop})
     )
 
 

@@ -12,23 +12,23 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from danaa.attacks.recipes import METHODS, MODIFIERS, PRESETS, make_recipe
+from danaa.attacks.registry import METHODS, MODIFIERS, PRESETS, make_attack
 from danaa.nets.architectures import ARCHITECTURES
 
 from danaa.defaults import ATTACK, SOURCE
 from danaa.evaluation.defenses import KINDS
 from danaa.evaluation.folders import PREDICTIONS
-from danaa.generation.arithmetic import attack_flops
 
 from .measure import Cost, matrix_rate, print_header, print_row, python
 from .prepare import SIZES, write_photos
 
 _LARGE_RUN, _POINTS_IN_LARGE_RUNS = 100, 6
+_IMPORTED = {"resnet50": "resnet50.tv_in1k", "vit": "vit_base_patch16_224.augreg2_in21k_ft_in1k"}
 _API = {
     "attack": "images, names = danaa.read_images(given.pop('input_dir')); given.pop('output_dir'); "
     "count = given.pop('limit'); given.pop('label_base'); "
     "given['model'] = given.pop('model_name'); "
-    "danaa.attack(images[:count], names=names[:count], **given)",
+    "print(danaa.attack(images[:count], names=names[:count], **given).record['cost']['gflop'])",
     "verify": "danaa.verify_folder(**given)",
 }
 
@@ -46,6 +46,7 @@ CASES = {
     **{name: Case(attack=name) for name in [*METHODS, *PRESETS]},
     **{f"{ATTACK}-{modifier}": Case(attack=f"{ATTACK}-{modifier}") for modifier in MODIFIERS},
     **{name: Case(source=name) for name in ARCHITECTURES if name != SOURCE},
+    **{name: Case(source=f"timm:{weights}") for name, weights in _IMPORTED.items()},
     "verify": Case("verify"),
     **{name: Case("verify", defense=name) for name in KINDS},
     "report": Case("verify", report=True),
@@ -104,15 +105,13 @@ class Bench:
 
     def measure(self, name: str, interface: str, kind: str, count: int) -> None:
         case, options = CASES[name], {}
-        whole, to_layer = self.facts["gflop"][case.source]
         precision = self.precision if case.command == "attack" else "float32"
         before = self._latest_rate.get(precision) or matrix_rate(precision)
         if case.command == "attack":
-            if "ens" in make_recipe(case.attack).options and case.attack not in PRESETS:
+            if "ens" in make_attack(case.attack).options and case.attack not in PRESETS:
                 options["ens"] = self.arguments.ens or (
                     _POINTS_IN_LARGE_RUNS if count >= _LARGE_RUN else 30
                 )
-            gflop = attack_flops(make_recipe(case.attack, options), whole, to_layer)
             kept = Path(self.arguments.keep or self.scratch, name)
             least = self._attack(
                 case,
@@ -123,8 +122,13 @@ class Bench:
                 **dict.fromkeys([*options, "num_iter"], 1),
             )
             cost = self._attack(case, interface, kind, count, kept, **options)
+            gflop = (
+                float(cost.output)
+                if interface == "api"
+                else json.loads((kept / "manifest.json").read_text())["cost"]["gflop"]
+            )
         else:
-            gflop = 2 * whole * (2 if case.defense else 1)
+            gflop = 2 * self.facts["gflop"][case.source] * (2 if case.defense else 1)
             least, cost = (self._verify(case, interface, kind, images) for images in (1, count))
         working = cost.seconds - least.seconds
         self._latest_rate = {precision: matrix_rate(precision)}

@@ -37,21 +37,20 @@ def _export_one(
     from danaa.attacks.graphs import Program
     from danaa.attacks.loop import perturb
     from danaa.nets.architectures import ARCHITECTURES
-    from danaa.nets.blueprint import trace
-    from danaa.nets.network import Network
+    from danaa.nets.slim_network import SlimNetwork, trace
 
     from danaa.inputs.images import BUNDLED_PHOTOS, read_image
 
     blueprint = trace(ARCHITECTURES[source], precision)
     weights = {key: np.ones(shape, "f") for key, shape in blueprint.variables.items()}
-    network = Network(blueprint, weights, for_xla=True)
+    network = SlimNetwork(blueprint, weights, for_xla=True)
     photo = read_image(BUNDLED_PHOTOS / "cat.png")
     inputs = (
         np.stack([photo] * batch),
         np.full((batch, 1), 286, np.int32),
         image_keys(0, map(str, range(batch))),
     )
-    attack = partial(perturb, recipe, [network])
+    attack = partial(perturb, recipe, [recipe.source_for(network)])
     compiled, tensors = Program(attack, xla=True).function, [tf.constant(array) for array in inputs]
     traced = compiled.get_concrete_function(*tensors)
     by_handle = {id(variable.handle): variable for variable in traced.variables}
@@ -82,12 +81,12 @@ def export(
 
     runtime.tensorflow()
     from danaa.attacks.graphs import Program
-    from danaa.attacks.recipes import make_recipe
+    from danaa.attacks.registry import make_attack
 
     folder.mkdir(parents=True, exist_ok=True)
-    _export_one(folder, "whole", make_recipe(attack_method), model_name, precision, batch_size)
+    _export_one(folder, "whole", make_attack(attack_method), model_name, precision, batch_size)
     attack, inputs = _export_one(
-        folder, "step", make_recipe(attack_method, _ONE_STEP), model_name, "float32", 1
+        folder, "step", make_attack(attack_method, _ONE_STEP), model_name, "float32", 1
     )
     np.save(folder / "expected.npy", Program(attack)(*inputs)[0])
 

@@ -17,16 +17,16 @@ if not (_package / "attacks" / "loop.py").exists():
 if TYPE_CHECKING:
     from .api import read_results, reproduce, verify_folder
     from .evaluation.arrays import verify
-    from .generation.arrays import Adversarial, Attribution, attack, attribute
-    from .generation.folders import attack_folder
     from .inputs.arrays import read_images
     from .messages import DanaaWarning, InputError
+    from .runs.arrays import Adversarial, Attribution, attack, attribute
+    from .runs.folders import attack_folder
 
 _HOMES = {
     ".api": ["read_results", "reproduce", "verify_folder"],
     ".evaluation.arrays": ["verify"],
-    ".generation.arrays": ["Adversarial", "Attribution", "attack", "attribute"],
-    ".generation.folders": ["attack_folder"],
+    ".runs.arrays": ["Adversarial", "Attribution", "attack", "attribute"],
+    ".runs.folders": ["attack_folder"],
     ".inputs.arrays": ["read_images"],
     ".messages": ["DanaaWarning", "InputError"],
 }

@@ -7,9 +7,9 @@ from typing import Any, ParamSpec
 
 from .evaluation.folders import score_folders
 from .evaluation.scoring import warn_of_caveats
+from .paper.experiment import run_experiment
 from .records.versions import plain, stored_results
 from .reports.files import Unsaved
-from .reproduction import run_experiment
 
 Flags = ParamSpec("Flags")
 

@@ -1,5 +1,6 @@
-"""Defaults that the command line and the API share. Attack options are in attacks/settings.py."""
+"""Defaults that the command line and the API share. Each attack declares its own options."""
 
+import re
 from collections.abc import Sequence
 
 SOURCE = "inception_v4"
@@ -12,7 +13,21 @@ PAPER_ATTACKS = tuple(
 )
 AUTHORS_IMAGES = "dataset/images"
 REPRODUCTION_DIR = "outputs/reproduce"
+MAX_EPSILON = 16.0  # This is assumed of another tool's images.
+# An attack's options become flags, arguments and columns, beside these.
+_TAKEN = """
+GPU_ID attack attack_method attacks batch_size caveats checkpoint checkpoint_dir clean_accuracy
+command defense flip_rate folder gflop help image_size images input_dir input_range label_base
+labels largest_perturbation layer_name limit model model_name models names output_dir passes
+precision preset psnr reference seeds shard source sources ssim success_on_correct success_rate
+sweep title unchanged void weights white_box
+"""
+TAKEN_NAMES = frozenset(_TAKEN.split())
+
+
+def folder_name(sources: Sequence[str]) -> str:
+    return "+".join(re.sub(r"[^\w.-]+", "_", name).strip("._") for name in sources)
 
 
 def default_output_dir(attack: str = ATTACK, sources: Sequence[str] = (SOURCE,)) -> str:
-    return f"outputs/{attack}-{'+'.join(sources)}"
+    return f"outputs/{attack}-{folder_name(sources)}"

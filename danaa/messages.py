@@ -1,6 +1,7 @@
 """How the library speaks: errors, warnings, narration and progress."""
 
 import logging
+import os
 import sys
 import traceback
 import warnings
@@ -8,11 +9,22 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from .attacks.options import SettingError
+from .nets.interface import NetworkError
+
 log = logging.getLogger("danaa")
+_LIBRARIES = (
+    sys.prefix + os.sep + "lib",
+    sys.base_prefix + os.sep + "lib",
+    os.path.dirname(__file__),
+)
 
 
 class InputError(ValueError):
     """Something that the user can put right. The message says how."""
+
+
+PASSED_ON = InputError, SettingError, NetworkError, MemoryError  # These explain themselves.
 
 
 class DanaaWarning(UserWarning):
@@ -28,12 +40,14 @@ def blamed_on(name: str) -> Iterator[None]:
     """Turn a failure in the user's model into one line that says where it arose."""
     try:
         yield
-    except (InputError, MemoryError):
+    except PASSED_ON:
         raise
     except (Exception, SystemExit) as error:
         if "out of memory" in str(error) or type(error).__name__ == "ResourceExhaustedError":
             raise MemoryError from error
-        frame = traceback.extract_tb(error.__traceback__)[-1]
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+        frame = (own or frames)[-1]
         reason = " ".join(str(error).split())[:300]
         raise InputError(
             f"{name} failed at {frame.filename}:{frame.lineno}: {type(error).__name__}: {reason}"

@@ -59,3 +59,9 @@ def matches(probe: Probe, scores: np.ndarray) -> bool:
     return _in_proportion(*centred) and _in_proportion(
         *(_less_means(values, labels) for values in centred)
     )
+
+
+def agree(first: Probe, second: Probe) -> bool:
+    """Whether two probes of one source give the same logits, to rounding."""
+    old, new = (np.array([[*logits.values()] for logits in probe]) for probe in (first, second))
+    return old.shape == new.shape and bool(np.abs(old - new).max() <= _TOLERANCE / 2 * np.ptp(old))

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,7 +20,7 @@ from typing import Any
 from .messages import InputError, log, warn
 from .parallel import cores
 
-MAX_BATCH = 4096
+MAX_BATCH, MAX_IMAGE_SIZE = 4096, 2048
 _MOST_LANES = 4
 _CPU_IMAGES_AT_ONCE = 10
 _CPU_ACTIVATION_BYTES = 900_000_000  # keeps the whole process under 3 GB
@@ -176,7 +176,8 @@ def start(images: int = 1, batch_size: int | None = None) -> Device:
         )
     _warn_of_unused_gpu()
     if _process.is_ours and suits_a_lane_per_core(images, batch_size, cores()):
-        tf.config.threading.set_intra_op_parallelism_threads(1)
+        with suppress(RuntimeError):  # A user's file may have run TensorFlow as it loaded.
+            tf.config.threading.set_intra_op_parallelism_threads(1)
     _process.is_ours = False  # threads are fixed once TensorFlow has run
     return _cpu(tf)
 

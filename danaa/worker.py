@@ -14,7 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .messages import InputError, blamed_on
+from .messages import PASSED_ON, InputError, blamed_on
 
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
@@ -71,7 +71,7 @@ def serve() -> None:
         try:
             with blamed_on(name):
                 result = work()
-        except (InputError, MemoryError) as error:
+        except PASSED_ON as error:
             result = error
         sys.stdout.flush()
         pickle.dump(result, answers)

@@ -16,7 +16,7 @@ from .saved_network import Size, TracedNetwork, only
 _watching = threading.RLock()
 
 
-def _input_spec(model: keras.Model) -> tf.TensorSpec:
+def input_spec(model: keras.Model) -> tf.TensorSpec:
     if inputs := getattr(model, "inputs", None):
         declared = only(inputs, "input")
         return tf.TensorSpec(declared.shape, declared.dtype)
@@ -35,7 +35,7 @@ class KerasNetwork(TracedNetwork):
             raise NetworkError(f"expected a Keras model, not {type(model).__name__}")
         self._model = model
         self._calls: list[tuple[str, Output]] = []
-        super().__init__(_input_spec(model), input_range, size)
+        super().__init__(input_spec(model), input_range, size)
 
     def _trace(self, batch_size: int | None) -> Any:
         try:

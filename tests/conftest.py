@@ -97,14 +97,7 @@ def tiny_models(monkeypatch):
 
 
 def tiny_labels(pixels, variant=""):
-    import tensorflow as tf
-    from danaa.nets.blueprint import trace
-    from danaa.nets.network import Network
-
-    network = Network(trace(tiny.ARCHITECTURE), tiny.weights_of(tiny.ARCHITECTURE, variant))
-    return np.argmax(
-        tf.function(network.forward, autograph=False)(tf.constant(pixels / 127.5 - 1))[0], 1
-    )
+    return tiny.logits_with(tiny.weights_of(tiny.ARCHITECTURE, variant))(pixels).argmax(1)
 
 
 @pytest.fixture(scope="session")

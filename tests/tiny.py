@@ -8,6 +8,7 @@ import sys
 import numpy as np
 from danaa.checkpoints.catalogue import MODELS, Model
 from danaa.nets.architectures import ARCHITECTURES, Architecture
+from scipy.special import softmax
 
 from .synthetic_weights import synthetic_weight
 
@@ -42,18 +43,22 @@ def weights_of(architecture, variant="", classes=1001):
     return weights
 
 
+def logits_with(weights):
+    from danaa.attacks.loop import classifier
+    from danaa.nets.slim_network import SlimNetwork, trace
+
+    classify = classifier(SlimNetwork(trace(ARCHITECTURE), weights), xla=False)
+    return lambda pixels: classify(np.asarray(pixels, np.uint8))
+
+
 def probabilities_of(variant=""):
     """The tiny model as a user's function. A variant shares only its first layers."""
-    import tensorflow as tf
-    from danaa.nets.blueprint import trace
-    from danaa.nets.network import Network
-
     weights = weights_of(ARCHITECTURE)
     if variant:
         name = "Tiny/Logits/Logits/weights"
         weights[name] = synthetic_weight(f"{variant}/weights", weights[name].shape)
-    forward = tf.function(Network(trace(ARCHITECTURE), weights).forward, autograph=False)
-    return lambda pixels: tf.nn.softmax(forward(tf.cast(pixels, tf.float32) / 127.5 - 1)[0])
+    logits = logits_with(weights)
+    return lambda pixels: softmax(logits(pixels), axis=1)
 
 
 def write_checkpoint(path, weights, version=1, scope=None):

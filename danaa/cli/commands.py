@@ -4,12 +4,10 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from .. import runtime
 from ..checkpoints.catalogue import MODELS, PAPER_MODELS, expand_groups, find_model
 from ..checkpoints.store import Preference, Store
-from ..generation.sources import listed
 from ..inputs import nips2017
-from ..nets.architectures import ARCHITECTURES
+from ..models.names import is_public, listed
 from ..records.results import Results
 from ..records.versions import stored_results
 from ..reports.comparisons import all_tables
@@ -17,23 +15,21 @@ from ..reports.files import Unsaved, writable
 from ..reports.layout import Cell, Table
 from ..reports.tables import closing_notes
 from ..reports.terminal import print_lines, print_table
+from ..session import Session
 
 SOME_LEFT_OUT = 3
 
 
 def attack(**flags: Any) -> int:
-    from ..generation.folders import attack_folder
+    from ..runs.folders import attack_folder
 
     summary = attack_folder(**flags)
     counts = [f"Made {summary.made} images in {summary.folder}"]
     counts += [f"{summary.already_done} were already there"] if summary.already_done else []
     counts += [f"{len(summary.damaged)} damaged and left out"] if summary.damaged else []
-    print_lines(
-        [
-            f"{'; '.join(counts)}.",
-            f"To score them: danaa verify {shlex.quote(f'--adv_path={summary.folder}')}",
-        ]
-    )
+    command = ["danaa", "verify", f"--adv_path={summary.folder}"]
+    command += [] if all(map(is_public, summary.sources)) else ["--models", *summary.sources]
+    print_lines([f"{'; '.join(counts)}.", f"To score them: {shlex.join(command)}"])
     return SOME_LEFT_OUT if summary.damaged else 0
 
 
@@ -63,7 +59,7 @@ def verify(**flags: Any) -> int:
 
 
 def reproduce(**flags: Any) -> int:
-    from ..reproduction import run_experiment
+    from ..paper.experiment import run_experiment
 
     return _show_and_save(run_experiment(**flags))
 
@@ -77,40 +73,36 @@ def report(results: str, output_file: str | None = None) -> int:
     return 0
 
 
-def _layer_table(name: str) -> Table:
-    runtime.tensorflow()
-    from ..nets.blueprint import trace
-
-    model = find_model(name)
-    blueprint = trace(ARCHITECTURES[model.architecture])
-    default = blueprint.architecture.default_layer
+def _layer_table(session: Session, name: str) -> Table:
+    model = session.model(name)
+    network = model.outline(session.start())
+    default = network.default_layer
     rows = [
         [
-            Cell(blueprint.names.shorten(op), starred=op == default),
-            Cell(op),
-            Cell("x".join(map(str, shape))),
+            Cell(network.shorten(full), starred=full == default),
+            Cell(full),
+            Cell("x".join(map(str, layer.shape))),
         ]
-        for op, shape in blueprint.layers.items()
+        for full, layer in network.layers.items()
     ]
     return Table(
         f"Layers of {model.name}",
-        ["Short name", "Op name", "Shape"],
+        ["Short name", "Full name", "Shape"],
         rows,
         [f"* the default: {default}"],
         text_columns=2,
     )
 
 
-def models(
-    model: str | None, checkpoint_dir: str | None = None, weights: Preference = "auto"
-) -> int:
+def models(model: str | None, **flags: Any) -> int:
+    session = Session(**flags)
     if model:
-        print_table(_layer_table(model))
+        print_table(_layer_table(session, model))
         return 0
-    store, rows = Store.of(checkpoint_dir, weights), []
+    store, rows = session.store, []
     for name, entry in MODELS.items():
         state = store.on_disk(entry) or (
-            "not fetched (hub)" if entry.port and weights != "official" else "not fetched"
+            "not fetched (hub)" if entry.port and store.weights != "official" else "not fetched"
         )
         rows.append([Cell(name), Cell(entry.title, starred=name in PAPER_MODELS), Cell(str(state))])
     notes = [

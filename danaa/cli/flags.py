@@ -5,18 +5,24 @@ from difflib import get_close_matches
 from typing import Any, NoReturn
 
 from .. import __version__
-from ..attacks.recipes import METHODS, MODIFIERS, PRESETS
-from ..attacks.settings import OPTIONS, Settings
-from ..budgets import IN_GREY_LEVELS, grey_levels
+from ..attack_choice import IN_GREY_LEVELS, built_in, grey_levels, named_attack
+from ..attacks.options import SettingError
+from ..attacks.registry import METHODS, MODIFIERS, OPTIONS, PRESETS, option_help
 from ..defaults import (
     ATTACK,
     AUTHORS_IMAGES,
+    MAX_EPSILON,
     PAPER_SOURCES,
     REPRODUCTION_DIR,
     SOURCE,
     default_output_dir,
 )
-from ..nets.architectures import IMAGE_SIZE
+
+_HELP = ("-h", "--help")
+_MODEL_NAMES = (
+    "a name from `danaa models`, timm:NAME, ARCHITECTURE=CHECKPOINT, MODEL.keras@LOW:HIGH, "
+    "SAVED_MODEL@LOW:HIGH or FILE.py:NAME@LOW:HIGH"
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -28,7 +34,28 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message}. See `{self.prog} --help`.\n")
 
+    def _add_own_options(self, arguments: list[str]) -> None:
+        """A user's attack is loaded early only for --help. Otherwise it checks its flags itself."""
+        parsed, unknown = super().parse_known_args([a for a in arguments if a not in _HELP])
+        texts = getattr(parsed, "attacks", [getattr(parsed, "attack_method", ATTACK)])
+        if not (own := [name for text in texts for name in text.split(",") if not built_in(name)]):
+            return
+        flags = (each.partition("=")[0] for each in unknown if each.startswith("--"))
+        meanings = dict.fromkeys(flags, "")
+        try:
+            for attack in map(named_attack, own if set(_HELP) & set(arguments) else []):
+                methods = {attack.name: attack.method_type}
+                for name in attack.declared.keys() - OPTIONS.keys():
+                    meanings[f"--{name}"] = option_help(name, methods).replace("%", "%%")
+        except SettingError as error:
+            self.error(str(error))
+        group = self.add_argument_group("options of your own attack")
+        for flag, meaning in sorted(meanings.items()):
+            group.add_argument(flag, type=float, metavar="N", help=meaning)
+
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if "--num_iter" in self._option_string_actions:
+            self._add_own_options(args)
         parsed, unknown = super().parse_known_args(args, namespace)
         if unknown:
             nearest = get_close_matches(unknown[0].partition("=")[0], self._option_string_actions)
@@ -39,24 +66,15 @@ class Parser(argparse.ArgumentParser):
         return parsed, unknown
 
 
-def option_help(name: str) -> str:
-    readers = [method for method, entry in METHODS.items() if name in entry.options]
-    readers += [f"-{modifier}" for modifier, options in MODIFIERS.items() if name in options]
-    default = "max_epsilon / num_iter" if name == "alpha" else f"{getattr(Settings, name):g}"
-    exceptions = [
-        f"; {method} {entry.defaults[name]:g}"
-        for method, entry in METHODS.items()
-        if name in entry.defaults
-    ]
-    prefix = f"{', '.join(readers)}: " if readers else ""
-    return f"{prefix}{OPTIONS[name].meaning} (default: {default}{''.join(exceptions)})"
-
-
 def _add_attack_options(parser: Parser) -> None:
     group = parser.add_argument_group("attack options")
     for name in OPTIONS:
         kind = grey_levels if name in IN_GREY_LEVELS else float
         group.add_argument(f"--{name}", type=kind, metavar="N", help=option_help(name))
+
+
+def _add_image_size(parser: Parser, meaning: str = "the size of a model that has none") -> None:
+    parser.add_argument("--image_size", metavar="N|HxW", help=meaning)
 
 
 def _add_labels(parser: Parser) -> None:
@@ -118,8 +136,7 @@ def _add_scoring(parser: Parser, default_models: str) -> None:
         nargs="+",
         action="extend",
         metavar="MODEL",
-        help="targets: names, `paper`, ARCHITECTURE=CHECKPOINT, MODEL.keras@LOW:HIGH, "
-        f"SAVED_MODEL@LOW:HIGH, FILE.py:FUNCTION or timm:NAME (default: {default_models})",
+        help=f"targets: `paper`, FILE.py:FUNCTION, {_MODEL_NAMES} (default: {default_models})",
     )
     parser.add_argument(
         "--defense",
@@ -127,7 +144,7 @@ def _add_scoring(parser: Parser, default_models: str) -> None:
         action="extend",
         metavar="KIND:N",
         help="also score behind each of these: jpeg:75, bits:4, median:3, gaussian:1, "
-        "resize_pad:331; join with + to chain",
+        "resize_pad:331, FILE.py:FUNCTION; join with + to chain",
     )
     parser.add_argument(
         "--reference", metavar="FILE.csv", help="a table typed from a paper, to compare with"
@@ -138,13 +155,13 @@ def _attack(parser: Parser) -> None:
     parser.add_argument(
         "--model_name",
         metavar="MODEL",
-        help=f"the source, or several with commas (default: {SOURCE})",
+        help=f"the source, or several with commas: {_MODEL_NAMES} (default: {SOURCE})",
     )
     method = parser.add_mutually_exclusive_group()
     method.add_argument(
         "--attack_method",
         metavar="NAME",
-        help=f"{', '.join(METHODS)}, with any of -{', -'.join(MODIFIERS)}; "
+        help=f"{', '.join(METHODS)} or FILE.py:NAME, with any of -{', -'.join(MODIFIERS)}; "
         f"-PD is -PI-DI (default: {ATTACK})",
     )
     method.add_argument(
@@ -156,7 +173,7 @@ def _attack(parser: Parser) -> None:
     parser.add_argument(
         "--layer_name",
         metavar="LAYER",
-        help="an op name or a short form, one for each source (default: the paper's)",
+        help="a name from `danaa models MODEL`, one for each source (default: the starred one)",
     )
     parser.add_argument(
         "--input_dir",
@@ -174,12 +191,7 @@ def _attack(parser: Parser) -> None:
         "--limit", type=int, metavar="N", help="only N images, spread over the classes"
     )
     parser.add_argument("--shard", metavar="K/N", help="only the Kth of N parts, counting from 1")
-    parser.add_argument(
-        "--image_size",
-        type=int,
-        metavar="N",
-        help=f"side that images are resized to (default: {IMAGE_SIZE})",
-    )
+    _add_image_size(parser, "the size that images are resized to (default: the source's)")
     _add_attack_options(parser)
     _add_weights(parser, one_file=True)
     _add_hardware(parser, attacking=True)
@@ -207,7 +219,7 @@ def _verify(parser: Parser) -> None:
         "--max_epsilon",
         type=grey_levels,
         metavar="N",
-        help=f"the budget to check (default: from the manifest, else {Settings.max_epsilon:g})",
+        help=f"the budget to check (default: from the manifest, else {MAX_EPSILON:g})",
     )
     parser.add_argument(
         "--output_file",
@@ -217,6 +229,7 @@ def _verify(parser: Parser) -> None:
         "results.csv in the first folder)",
     )
     parser.add_argument("--report", metavar="FILE.html", help="also write an HTML page")
+    _add_image_size(parser)
     _add_weights(parser, one_file=True)
     _add_hardware(parser, attacking=False)
 
@@ -267,6 +280,7 @@ def _reproduce(parser: Parser) -> None:
     parser.add_argument(
         "--limit", type=int, metavar="N", help="only N images, spread over the classes"
     )
+    _add_image_size(parser, "the size that images are resized to (default: the source's)")
     _add_attack_options(parser)
     _add_weights(parser)
     _add_hardware(parser, attacking=True)
@@ -281,6 +295,7 @@ def _report(parser: Parser) -> None:
 
 def _models(parser: Parser) -> None:
     parser.add_argument("model", nargs="?", default=None, help="list this model's layers")
+    _add_image_size(parser)
     _add_weights(parser)
 
 

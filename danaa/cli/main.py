@@ -26,16 +26,17 @@ class _Narrator(logging.Handler):
 
 
 def _way_on(flags: dict[str, Any]) -> str:
-    if any(".py:" in model for model in flags.get("models", [])):
-        return "Finished images are kept, but a function target is scored afresh each time."
+    if any(".py:" in name for name in [*flags.get("models", []), *flags.get("defense", [])]):
+        return "Finished images are kept, but whatever comes from a Python file is scored afresh."
     return "Finished work is kept; the same command carries on."
 
 
 def _run(command: str, flags: dict[str, Any]) -> int:
     from .. import runtime
-    from ..attacks.settings import SettingError
+    from ..attacks.options import SettingError
     from ..checkpoints.catalogue import CheckpointError
     from ..messages import DanaaWarning, InputError, log
+    from ..nets.interface import NetworkError
     from . import commands
 
     narrator = _Narrator()
@@ -48,7 +49,7 @@ def _run(command: str, flags: dict[str, Any]) -> int:
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             runtime.own_process(flags.pop("GPU_ID", None))
             return int(getattr(commands, command)(**flags))
-    except (InputError, CheckpointError, SettingError) as error:
+    except (InputError, CheckpointError, NetworkError, SettingError) as error:
         _say(f"error: {error}")
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

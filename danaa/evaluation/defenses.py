@@ -4,15 +4,19 @@ import hashlib
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from ..attacks.settings import Option
+from ..attacks.options import Option
+from ..attacks.registry import checked
 from ..inputs.images import resize
 from ..messages import InputError
+from ..models.names import listed
 from ..records import results
+from .own_defenses import OwnDefense
 
 Random = np.random.Generator
 
@@ -65,43 +69,84 @@ KINDS = {
 
 
 @dataclass(frozen=True)
-class Defense:
-    """Stages in order. With none, the image passes unchanged."""
-
-    stages: tuple[tuple[str, float], ...] = ()
-    seed: int = 0
+class BuiltIn:
+    kind: str
+    value: float
+    identity = ""  # Its name says all.
 
     @classmethod
-    def parse(cls, text: str, seed: int = 0) -> "Defense":
-        stages = []
-        for stage in text.lower().split("+"):
-            name, _, value = stage.strip().partition(":")
-            if name not in KINDS:
-                known = ", ".join(f"{known}:{kind.default}" for known, kind in KINDS.items())
-                raise InputError(f"no defense {name!r}; there are {known}")
-            try:
-                number: float | str = float(value or KINDS[name].default)
-            except ValueError:
-                number = value
-            parameter = KINDS[name].parameter
-            stages.append((name, parameter.checked(f"{name}'s {parameter.meaning}", number)))
-        return cls(tuple(stages), seed)
+    def parse(cls, text: str) -> "BuiltIn":
+        name, _, value = text.lower().partition(":")
+        if name not in KINDS:
+            known = ", ".join(f"{known}:{kind.default}" for known, kind in KINDS.items())
+            raise InputError(f"no defense {name!r}; there are {known} and FILE.py:FUNCTION")
+        try:
+            number: float | str = float(value or KINDS[name].default)
+        except ValueError:
+            number = value
+        parameter = KINDS[name].parameter
+        return cls(name, parameter.checked(f"{name}'s {parameter.meaning}", number))
 
     @property
     def name(self) -> str:
-        return "+".join(f"{name}:{value:g}" for name, value in self.stages)
+        return f"{self.kind}:{self.value:g}"
+
+    @property
+    def record(self) -> dict[str, str | int | float]:
+        return {"name": self.kind, KINDS[self.kind].parameter.meaning: self.value}
+
+    def __call__(self, pixels: np.ndarray, random: Random) -> np.ndarray:
+        return KINDS[self.kind].apply(pixels, self.value, random)
+
+
+@dataclass(frozen=True)
+class Defense:
+    """Stages in order. With none, the image passes unchanged."""
+
+    stages: tuple[BuiltIn | OwnDefense, ...] = ()
+    seed: int = 0
+
+    @classmethod
+    def parse(cls, given: Any, seed: int = 0) -> "Defense":
+        return cls(
+            tuple(
+                BuiltIn.parse(stage)
+                if isinstance(stage, str) and ".py" not in stage
+                else OwnDefense(stage)
+                for stage in listed(given, "+")
+            ),
+            seed,
+        )
+
+    @property
+    def name(self) -> str:
+        return "+".join(stage.name for stage in self.stages)
+
+    @property
+    def identity(self) -> str:
+        """Defenses with equal ones give equal images."""
+        return repr([self.name, self.seed, *(stage.identity for stage in self.stages)])
 
     @property
     def record(self) -> results.Defense:
-        stages: list[dict[str, str | int | float]] = [
-            {"name": name, KINDS[name].parameter.meaning: value} for name, value in self.stages
-        ]
-        return results.Defense(self.name, stages, self.seed)
+        return results.Defense(self.name, [stage.record for stage in self.stages], self.seed)
+
+    def is_repeatable(self, pixels: np.ndarray) -> bool:
+        return np.array_equal(self(pixels, ""), self(pixels, ""))
 
     def __call__(self, pixels: np.ndarray, image_name: str) -> np.ndarray:
         """A clean image and its adversarial twin get the same draws."""
         digest = hashlib.sha256(image_name.encode(errors="surrogateescape")).digest()
         random = np.random.default_rng([self.seed, *digest[:8]])
-        for name, value in self.stages:
-            pixels = KINDS[name].apply(pixels, value, random)
+        for stage in self.stages:
+            pixels = stage(pixels, random)
         return pixels
+
+
+def parse_defenses(given: Any, seed: int) -> list[Defense]:
+    whole_seed = int(checked("seed", seed))
+    distinct = dict.fromkeys(listed(given))
+    found = list(dict.fromkeys(Defense.parse(each, whole_seed) for each in distinct))
+    if len({defense.name for defense in found}) < len(found):
+        raise InputError("two defenses have the same name; give each function its own")
+    return found

@@ -1,46 +1,47 @@
 """A few images of a run, with their perturbation and the layer's attribution."""
 
-from pathlib import Path
-
 import numpy as np
 
-from .. import runtime
-from ..checkpoints.catalogue import MODELS, CheckpointError
+from ..attacks.layers import attribution_maps
+from ..attacks.registry import make_attack
+from ..checkpoints.catalogue import CheckpointError
 from ..checkpoints.store import Store
-from ..generation.manifest import recipe_of
-from ..generation.sources import SourceChoice, fitting_batch, load_source
 from ..inputs.classes import class_name
 from ..inputs.images import resize
 from ..inputs.labels import Labels
-from ..messages import warn
+from ..messages import InputError, warn
+from ..models.names import is_public
 from ..reports.layout import Example, Gallery
 from ..reports.tables import run_title
+from ..runs.attacker import Attacker
+from ..runs.sources import Sources
+from ..session import Session
 from .image_sets import ImageSet
 
 _IMAGES = 4
 
 
 def _attribution_maps(images: ImageSet, names: list[str], store: Store) -> dict[str, np.ndarray]:
-    from ..attacks.loop import weighs_features
-    from ..generation.attacker import Attacker
-
+    """Only where no user's file is needed to work them out."""
     run = images.run
-    if not run.attack or not weighs_features(recipe := recipe_of(run.attack)):
+    if not run.attack or run.attack.origin or not is_public((made_on := run.sources[0]).model):
         return {}
-    made_on, device = run.sources[0], runtime.start()
-    file = Path(made_on.weights.path) if made_on.weights.origin == "file" else None
-    choice = SourceChoice(MODELS[made_on.model], made_on.layer, file)
+    if not (attack := make_attack(run.attack.method, run.options)).weighs_features:
+        return {}
+    session = Session(store.checkpoint_dir, store.weights, image_size=run.image_size)
+    file = made_on.weights.path if made_on.weights.origin == "file" else None
     try:
-        source = load_source(choice, store, device, device.precision("auto"), run.image_size or 0)
-    except CheckpointError as error:
+        sources = Sources(session, session.sources([made_on.model], [made_on.layer], file))
+    except (CheckpointError, InputError) as error:
         warn(f"the report has no attribution maps: {error}")
         return {}
-    attacker = Attacker([source], device, fitting_batch([source], device, None, len(names)))
     labels = Labels(images.attacked_labels, "the attack's") if images.attacked_labels else None
-    found = attacker.explain(
-        recipe, names, lambda name: images.read_clean(name, attacker.size), labels
+    found = Attacker(sources, session, len(names)).explain(
+        attack, names, lambda name: images.read_clean(name, sources.size), labels
     )
-    return {name: neurons.sum(axis=-1) for name, (neurons, _) in found.items() if neurons.ndim == 3}
+    layer = sources.networks[0].layers[made_on.layer]
+    maps = {name: attribution_maps(neurons[None], layer) for name, (neurons, _) in found.items()}
+    return {name: each[0] for name, each in maps.items() if each is not None}
 
 
 def _overlay(clean: np.ndarray, attribution: np.ndarray) -> np.ndarray:

@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from ..attacks.settings import checked
-from ..budgets import checked_budget
+from ..attack_choice import checked_budget
 from ..checkpoints.catalogue import find_model
 from ..checkpoints.store import Preference
 from ..defaults import default_output_dir
-from ..generation.sources import listed
 from ..inputs.shrunk_photos import ShrunkPhotos
-from ..messages import InputError, whole_number
+from ..messages import InputError
+from ..models.names import listed
 from ..reports.files import Unsaved, verification_files
-from ..runtime import MAX_BATCH
-from .choosing import Models, choose_targets, choose_weights
+from ..session import ImageSize, Session
+from .choosing import choose_targets, follow_attacks
 from .comparison import compare, load_references
-from .defenses import Defense
+from .defenses import parse_defenses
 from .examples import gallery
 from .pairing import pair_folder
 from .scoring import evaluate
@@ -27,7 +27,7 @@ def score_folders(
     adv_path: str | Path | Sequence[str | Path] | None = None,
     ori_path: str | Path | None = None,
     *,
-    models: Models = None,
+    models: Any = None,
     labels: str | Path | None = None,
     label_base: int | None = None,
     defense: str | Sequence[str] = (),
@@ -37,15 +37,17 @@ def score_folders(
     report: str | Path | None = None,
     reference: str | Path | None = None,
     batch_size: int | None = None,
+    image_size: ImageSize = None,
+    input_range: tuple[float, float] | None = None,
     checkpoint: str | Path | None = None,
     checkpoint_dir: str | Path | None = None,
     weights: Preference = "auto",
 ) -> Unsaved:
     """What `danaa verify` does; each argument is the flag of the same name."""
-    whole_number("batch_size", batch_size, 1, MAX_BATCH)
-    whole_number("label_base", label_base, 0, 1)
+    session = Session(checkpoint_dir, weights, batch_size, image_size, input_range=input_range)
+    session.check_range_is_used(models)
     budget = None if max_epsilon is None else checked_budget(max_epsilon)
-    defenses = [Defense.parse(text, int(checked("seed", seed))) for text in listed(defense)]
+    defenses = parse_defenses(defense, seed)
     references = load_references(reference)
     given = map(Path, listed(adv_path) or [default_output_dir()])
     folders = list({path.resolve(): path for path in given}.values())
@@ -53,31 +55,18 @@ def score_folders(
     sets = [pair_folder(folder, ori_path, labels, budget, photos.read) for folder in folders]
     files = verification_files(Path(output_file or folders[0] / "results.csv"), report)
 
-    made_on = [source for images in sets for source in images.run.sources]
-    attack_dirs = [images.run.checkpoint_dir for images in sets]
-    store, checkpoints = choose_weights(made_on, checkpoint_dir, weights, attack_dirs)
-    sources = [source.model for source in made_on]
+    runs = [images.run for images in sets]
+    checkpoints = follow_attacks(session, runs)
     if checkpoint:
-        named = listed(
-            models
-            if isinstance(models, str)
-            else [str(each) for each in models or dict.fromkeys(sources)]
-        )
+        named = listed(models or [*{source.model for run in runs for source in run.sources}])
         if len(named) != 1:
             raise InputError(
                 "--checkpoint needs --models with the one model that it holds; "
                 "or write --models ARCHITECTURE=PATH"
             )
         checkpoints[find_model(named[0]).name] = Path(checkpoint)
-    targets, absent = choose_targets(models, store, checkpoints, sources)
-    results = evaluate(
-        sets,
-        targets,
-        defenses,
-        store,
-        label_base=label_base,
-        batch_size=batch_size,
-        kept_in=next(iter(files[0])).parent / PREDICTIONS,
-    )
+    targets, absent = choose_targets(models, session, checkpoints, runs)
+    kept_in = next(iter(files[0])).parent / PREDICTIONS
+    results = evaluate(sets, targets, defenses, session, label_base, kept_in)
     results.not_fetched, results.comparisons = absent, compare(sets, references)
-    return Unsaved(results, files, lambda: gallery(sets[0], store))
+    return Unsaved(results, files, lambda: gallery(sets[0], session.store))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from ..attacks.settings import Settings
+from ..defaults import MAX_EPSILON
 from ..inputs.images import DamagedImageError, Size, pixel_digest
 from ..inputs.labels import Labels
 from ..inputs.preparations import Preparation, best_fit
@@ -43,7 +43,7 @@ def new_run(title: str, names: list[str], budget: float | None, making: Making |
             making.precision,
             making.image_size,
         )
-        run.sources, run.source_flips = making.sources, making.source_flips
+        run.sources, run.source_flips, run.cost = making.sources, making.source_flips, making.cost
         run.other_settings = other_settings(run)
         run.perturbation.budget = run.options["max_epsilon"] if budget is None else budget
     return run
@@ -109,7 +109,7 @@ def _settle_resizing(images: ImageSet) -> None:
         return
     images.preparation, largest = best_fit(resized, read)
     budget = run.perturbation.budget
-    if largest > (Settings.max_epsilon if budget is None else budget) + TRUNCATION:
+    if largest > (MAX_EPSILON if budget is None else budget) + TRUNCATION:
         raise InputError(
             f"the images of {run.title} have another size than their originals, and no usual "
             f"resizing brings them within the budget (the nearest leaves {largest:g}: "

@@ -5,9 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..attacks.settings import Settings
-from ..defaults import AUTHORS_IMAGES
-from ..generation import manifest as manifests
+from ..defaults import AUTHORS_IMAGES, MAX_EPSILON
 from ..inputs import nips2017
 from ..inputs.classes import is_imagenet
 from ..inputs.images import ImageReader, image_name, list_images, read_image, survey
@@ -15,6 +13,7 @@ from ..inputs.label_search import find_labels
 from ..inputs.labels import Labels
 from ..messages import InputError, log, some
 from ..records.manifest import Manifest
+from ..runs import manifest as manifests
 from .image_sets import ImageSet, new_run
 
 
@@ -105,7 +104,7 @@ def pair_folder(
         place = folder.resolve()
         clean = {name: path for name, path in clean.items() if place not in path.resolve().parents}
         adversarial = _under_originals_names(adversarial, clean)
-        max_epsilon = Settings.max_epsilon if max_epsilon is None else max_epsilon
+        max_epsilon = MAX_EPSILON if max_epsilon is None else max_epsilon
     expected = dict.fromkeys(only or (manifest.images if manifest else clean))
     names = [name for name in clean if name in adversarial and name in expected]
     if not names:

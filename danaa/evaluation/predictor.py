@@ -14,13 +14,13 @@ from .. import __version__
 from ..inputs.classes import top_labels
 from ..inputs.images import Size, pixel_digest, resize
 from ..messages import InputError, progress
+from ..models.model import Classifier, Model
 from ..parallel import chunks, stream
 from ..probes import probe_images
 from ..runtime import Device, Lanes
 from ..storage import Journal
 from .defenses import Defense
 from .image_sets import Picture
-from .targets import Classifier, Target
 
 _TRIED = 4  # So many of the user's images, and as many photos, go into a trial.
 _ROUNDING = 0.02  # Scores that differ by this share of their spread are the same answer.
@@ -38,7 +38,7 @@ class Predictor:
     """Loads the target on first need. With `kept_in`, predictions outlive an interruption."""
 
     def __init__(
-        self, target: Target, device: Device, batch_size: int, kept_in: Path | None = None
+        self, target: Model, device: Device, batch_size: int, kept_in: Path | None = None
     ) -> None:
         self.target, self._device, self._batch_size = target, device, batch_size
         self._kept_in = kept_in
@@ -76,7 +76,7 @@ class Predictor:
         self, pictures: Sequence[Picture], defense: Defense
     ) -> Iterator[tuple[Sequence[int], np.ndarray]]:
         """Yield places in `pictures`, with their scores. A batch holds images of one size."""
-        classify = self._classify = self._classify or self.target.load(self._device)
+        classify = self._classify = self._classify or self.target.classifier(self._device)
         by_size = defaultdict(list)
         for place, picture in enumerate(pictures):
             by_size[self.target.size or picture.size].append(place)
@@ -135,7 +135,7 @@ class Predictor:
 
     def predict(self, pictures: Sequence[Picture], defense: Defense, trial: int = 0) -> list[int]:
         """Another `trial` asks again."""
-        keys = [_digest(each.name, each.digest, defense, trial) for each in pictures]
+        keys = [_digest(each.name, each.digest, defense.identity, trial) for each in pictures]
         if new := {
             key: each for key, each in zip(keys, pictures, strict=True) if key not in self._known
         }:

@@ -18,9 +18,6 @@ _OWN = (
 )
 _OWN_IMAGES = 200
 
-# DANAA minus NAA on the five adversarially trained targets, from the paper's text: mean, maximum.
-PAPER_CLAIMS = {"DANAA": (7.1, 9.0), "DANAA-PD": (7.3, 9.8)}
-
 
 @dataclass(frozen=True)
 class Reference:

@@ -10,22 +10,21 @@ from msgspec.structs import replace
 
 from .. import runtime
 from ..checkpoints.catalogue import MODELS
-from ..checkpoints.store import Store
-from ..generation.sources import refuse_copies
-from ..inputs.classes import highest_label, is_imagenet
+from ..inputs.classes import highest_label
 from ..inputs.images import DamagedImageError
 from ..inputs.labels import Labels, settle
 from ..inputs.sampling import spread
 from ..messages import InputError, log, warn
+from ..models.model import Model, check_classes, refuse_copies
 from ..records.caveats import assess, merged
 from ..records.manifest import Flips, Source
 from ..records.results import Caveat, Results, Score
+from ..session import Session
 from ..storage import now, versions
 from .defenses import Defense
 from .image_sets import ImageSet, measure
 from .predictor import Predictor
 from .rates import share
-from .targets import Target
 from .verdicts import add_verdicts
 from .white_box import WhiteBoxes
 
@@ -33,25 +32,14 @@ _FEW_IMAGES = 200  # with more, the labels are checked on a sample before the lo
 _STATED_NOT_SUSPECT = ("no_labels", "originals_resized", "unknown_source")
 
 
-def check_targets(targets: Sequence[Target], sources: Sequence[Source] = ()) -> None:
+def check_targets(targets: Sequence[Model], sources: Sequence[Source] = ()) -> None:
     """Fetch and validate every target's weights before any long work."""
     for target in targets:
         target.check()
     named = {target.name: target.weights.fingerprint for target in targets if target.name in MODELS}
     refuse_copies(named)
-    for source in sources:
+    for source in (source for source in sources if source.model in MODELS):
         refuse_copies(named | {source.model: source.weights.fingerprint})
-
-
-def check_classes(targets: Sequence[Target], are_imagenets: bool) -> None:
-    """One set of labels cannot fit both ImageNet's classes and others."""
-    are_imagenets = are_imagenets or any(is_imagenet(target.classes) for target in targets)
-    for target in targets:
-        if are_imagenets and not is_imagenet(target.classes):
-            raise InputError(
-                f"{target.name} has {target.classes:,} classes, but the labels are for ImageNet's "
-                "1000; score it apart, with its own --labels"
-            )
 
 
 def _clean_predictions(images: ImageSet, judge: Predictor, names: Sequence[str]) -> dict[str, int]:
@@ -124,7 +112,7 @@ def _score(
         correct, fooled = clean == run.labels, adversarial != run.labels
         score.clean_accuracy, score.success_rate = share(correct), share(fooled)
         score.success_on_correct = share(fooled[correct])
-    if not target.is_repeatable:
+    if not (target.is_repeatable and defense.is_repeatable(before[0].read())):
         order = [*range(0, len(before), 2), *range(1, len(before), 2)]
         again = predictor.predict([before[place] for place in order], defense, trial=1)
         score.self_disagreement = Flips(int(np.sum(again != clean[order])), len(order))
@@ -136,23 +124,21 @@ def _score(
 
 def evaluate(
     sets: Sequence[ImageSet],
-    targets: Sequence[Target],
+    targets: Sequence[Model],
     defenses: Sequence[Defense],
-    store: Store,
-    *,
+    session: Session,
     label_base: int | None = None,
-    batch_size: int | None = None,
     kept_in: Path | None = None,
 ) -> Results:
     runs = [images.run for images in sets]
     most = max(len(run.images) for run in runs)
-    device = runtime.start(most, batch_size)
+    device = session.start(most)
     check_targets(targets, [source for run in runs for source in run.sources])
     for images in sets:
         measure(images)
-    batch_size = min(device.batch_size(batch_size, most), most)
+    batch_size = min(session.batch_size(most), most)
     predictor_of = partial(Predictor, device=device, batch_size=batch_size, kept_in=kept_in)
-    white_boxes = WhiteBoxes(store, predictor_of)
+    white_boxes = WhiteBoxes(session.store, predictor_of)
     # The labels are settled by the first, so a model whose class order is known goes first.
     predictors = [predictor_of(each) for each in sorted(targets, key=lambda t: not t.is_standard)]
     samples = [sets[0].clean[name].read() for name in spread(runs[0].images, 4)]
@@ -162,7 +148,8 @@ def evaluate(
             if predictor is not predictors[0]:
                 predictor.unload()
         if given := [each.labels for each in sets if each.labels and not each.labels.is_tentative]:
-            check_classes(targets, any(labels.is_imagenet for labels in given))
+            classes = {target.name: target.classes for target in targets}
+            check_classes(classes, any(labels.is_imagenet for labels in given))
         for predictor in predictors:
             target = predictor.target
             log.info(

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from ..attacks.recipes import make_recipe
-from ..attacks.settings import SettingError
+from ..attack_choice import built_in
 from ..checkpoints.catalogue import model_called
 from ..inputs.tables import Row, heading, parse_number, read_table
 from ..messages import InputError, some, warn
@@ -49,10 +48,7 @@ def _header(path: Path, rows: list[Row]) -> tuple[int, dict[str, int]]:
 
 
 def _attack_name(text: str) -> str | None:
-    try:
-        return make_recipe(text).name
-    except SettingError:
-        return None
+    return attack.name if (attack := built_in(text)) else None
 
 
 def _model_name(text: str) -> str | None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..messages import InputError, log, some, warn
+from ..messages import InputError, log, some, warn, whole_number
 from .classes import highest_label
 from .sampling import spread
 
@@ -111,6 +111,7 @@ def settle(
 
     `others` are further originals that may be asked. None means that these were no labels.
     """
+    whole_number("label_base", stated_base, 0, 1)
     predicted = predict(_evidence_names(labels, used, others))
     is_known = labels.counts_from_one
     agreeing = [

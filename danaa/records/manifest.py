@@ -4,7 +4,16 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+Sides = int | tuple[int, int]  # One number stands for a square.
 Probe = list[dict[int, float]]  # for each probe image, the highest logits by label
+
+
+def sides(size: tuple[int, int]) -> Sides:
+    return size[0] if size[0] == size[1] else size
+
+
+def size_of(sides: Sides) -> tuple[int, int]:
+    return (sides, sides) if isinstance(sides, int) else sides
 
 
 class Weights(Struct, omit_defaults=True):
@@ -15,6 +24,7 @@ class Weights(Struct, omit_defaults=True):
     input_size: list[int] | None = None
     mean: list[float] | None = None
     std: list[float] | None = None
+    code: str | None = None  # the SHA-256 of the Python file that makes the model
 
 
 class Source(Struct, omit_defaults=True):
@@ -23,12 +33,27 @@ class Source(Struct, omit_defaults=True):
     weights: Weights
     classes: int | None = None
     probe: Probe | None = None
+    usual_layer: str | None = None
+    usual_size: Sides | None = None
 
 
-class Attack(Struct):
+class Attack(Struct, omit_defaults=True):
     name: str
     method: str
     options: dict[str, int | float]
+    defaults: dict[str, int | float] = field(default_factory=dict)
+    origin: str | None = None  # This and the next are for a user's own attack.
+    sha256: str | None = None
+
+
+class Cost(Struct):
+    """For each image, counted from the graph that ran."""
+
+    passes: float
+    gflop: float
+
+    def __str__(self) -> str:
+        return f"{self.passes:g} passes and {float(f'{self.gflop:.4g}'):g} GFLOP an image"
 
 
 class Flips(Struct):
@@ -43,9 +68,10 @@ class Making(Struct):
 
     attack: Attack
     precision: str
-    image_size: int
+    image_size: Sides
     sources: list[Source]
     source_flips: Flips | None = None
+    cost: Cost | None = None
 
 
 class InputFolder(Struct):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from .manifest import Attack, Flips, Source, Weights
+from .manifest import Attack, Cost, Flips, Sides, Source, Weights
 
 RATES = {
     "clean_accuracy": "clean images predicted correctly",
@@ -97,10 +97,11 @@ class Run(Struct):
     ori_path: str | None = None
     attack: Attack | None = None
     precision: str | None = None
-    image_size: int | None = None
+    image_size: Sides | None = None
     sources: list[Source] = field(default_factory=list)
     other_settings: list[str] = field(default_factory=list)
     source_flips: Flips | None = None
+    cost: Cost | None = None
     checkpoint_dir: str | None = None
     missing: list[str] = field(default_factory=list)
     extra: list[str] = field(default_factory=list)

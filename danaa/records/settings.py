@@ -2,15 +2,13 @@
 
 import math
 
-from ..attacks.recipes import make_recipe
-from ..checkpoints.catalogue import MODELS
-from ..nets.architectures import ARCHITECTURES, IMAGE_SIZE
+from .manifest import size_of
 from .results import Run
 
 
 def other_settings(run: Run) -> list[str]:
     """The seed is no departure."""
-    usual = make_recipe(run.attack_name).options
+    usual = run.attack.defaults if run.attack else {}
     # The paper's step of 1.07 is 16/15, rounded.
     found = [
         f"{name} {value:g}"
@@ -20,8 +18,8 @@ def other_settings(run: Run) -> list[str]:
             value, usual.get(name, math.nan), rel_tol=0.005 if name == "alpha" else 0
         )
     ]
-    for source in run.sources:
-        if model := MODELS.get(source.model):
-            usual_layer = ARCHITECTURES[model.architecture].default_layer
-            found += [f"layer {source.layer}"] if source.layer != usual_layer else []
-    return found + ([f"image_size {run.image_size}"] if run.image_size != IMAGE_SIZE else [])
+    found += [f"layer {each.layer}" for each in run.sources if each.layer != each.usual_layer]
+    sizes = [size_of(source.usual_size) for source in run.sources if source.usual_size]
+    if sizes and run.image_size and size_of(run.image_size) != max(sizes, key=math.prod):
+        found.append(f"image_size {run.image_size}")
+    return found

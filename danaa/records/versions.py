@@ -6,10 +6,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from ..attacks.registry import make_attack
+from ..checkpoints.catalogue import MODELS
 from ..messages import InputError
+from ..nets.architectures import ARCHITECTURES, IMAGE_SIZE
 from .caveats import assess, merged
 from .manifest import Manifest
-from .results import Results
+from .results import Results, Run
 from .settings import other_settings
 
 VERSION = 2
@@ -33,7 +36,20 @@ def to_json(record: msgspec.Struct) -> str:
     return json.dumps(plain(record), indent=1, allow_nan=False) + "\n"
 
 
+def _add_defaults(making: Manifest | Run) -> None:
+    """Version 1 had only built-in attacks and the catalogue's sources."""
+    if making.attack:
+        making.attack.defaults = make_attack(making.attack.name).options
+    for source in making.sources:
+        model = MODELS.get(source.model)
+        source.usual_layer = (
+            ARCHITECTURES[model.architecture].default_layer if model else source.layer
+        )
+        source.usual_size = IMAGE_SIZE
+
+
 def _upgrade_manifest(manifest: Manifest) -> None:
+    _add_defaults(manifest)
     manifest.outputs_hashed = False
     if manifest.labels:
         # Version 1 does not say whether --labels was given, but it searched only these places.
@@ -46,7 +62,8 @@ def _upgrade_manifest(manifest: Manifest) -> None:
 
 def _upgrade_results(results: Results) -> None:
     for run in results.runs:
-        run.other_settings = other_settings(run) if run.attack else []
+        _add_defaults(run)
+        run.other_settings = other_settings(run)
         assess(run)
     scores = [(run, score) for run in results.runs for score in run.scores]
     for verdict in results.verdicts:

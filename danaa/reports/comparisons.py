@@ -11,6 +11,7 @@ from .tables import (
     RATE_TITLES,
     VOID,
     cells,
+    cost_tables,
     model_title,
     paper_table,
     run_table,
@@ -98,6 +99,6 @@ def all_tables(results: Results) -> list[Table]:
     main = (
         [run_table(run) for run in results.runs]
         if results.runs[0].in_table is None
-        else [paper_table(results), *sweep_tables(results)]
+        else [paper_table(results), *cost_tables(results), *sweep_tables(results)]
     )
     return [*main, *_reference_tables(results), *_paired_tables(results), *verdict_tables(results)]

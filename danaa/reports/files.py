@@ -48,6 +48,8 @@ def _tidy_rows(results: Results) -> Iterator[dict[str, object]]:
                 "source": run.source,
                 "attack": run.attack_name,
                 **{name: run.options.get(name) for name in options},
+                "passes": run.cost and run.cost.passes,
+                "gflop": run.cost and run.cost.gflop,
                 "unchanged": None if unchanged is None else len(unchanged),
                 "void": score.void,
                 "caveats": " | ".join(map(str, score.caveats)),

@@ -65,6 +65,7 @@ def run_table(run: Run) -> Table:
     notes += [f"Settings other than the defaults: {', '.join(run.other_settings)}."] * bool(
         run.other_settings
     )
+    notes += [f"Cost: {run.cost}."] * bool(run.cost)
     title = f"{run_title(run)}: {len(run.images)} images" + f" in {run.title}" * bool(run.attack)
     return Table(title, ["Model", *RATE_TITLES.values()], rows, [*notes, perturbation_line(run)])
 
@@ -144,6 +145,18 @@ def paper_table(results: Results) -> Table:
     if changed := dict.fromkeys(setting for run in runs for setting in run.other_settings):
         table.notes.append(f"Settings other than the defaults: {', '.join(changed)}.")
     return table
+
+
+def cost_tables(results: Results) -> list[Table]:
+    costs = {
+        (model_title(run.source), run.attack_name): run.cost
+        for run in results.runs
+        if run.in_table and run.cost
+    }
+    rows = [cells(*run, f"{cost.passes:g}", f"{cost.gflop:.5g}") for run, cost in costs.items()]
+    notes = ["Counted from each attack's graph. A pass may stop at the attacked layer."]
+    header = ["Source", "Attack", "Passes", "GFLOP"]
+    return [Table("Cost for each image", header, rows, notes, text_columns=2)] if rows else []
 
 
 def sweep_points(results: Results) -> dict[tuple[str, str, str], dict[float, list[Run]]]:

@@ -23,11 +23,32 @@ _FIXED_INPUTS = {"conv": "a convolution by a kernel", "take": "indexing by a ten
 
 
 @dataclass(frozen=True)
-class _Classifier:
+class Classifier:
+    """A module, with the way from NHWC images in [-1, 1] to its input."""
+
     module: torch.nn.Module
     input_shape: tuple[int, int, int]
     scale: Tensor
     offset: Tensor
+
+    @classmethod
+    def of(
+        cls,
+        module: torch.nn.Module,
+        input_shape: tuple[int, int, int],
+        input_range: tuple[float, float] = (0.0, 1.0),
+        mean: float | Sequence[float] = 0.0,
+        std: float | Sequence[float] = 1.0,
+    ) -> "Classifier":
+        """The module takes `(x - mean) / std` as NCHW, with `input_range` as black and white.
+
+        `input_shape` is height, width and channels. The module is put in eval mode, in float32.
+        """
+        (black, white), channels = input_range, input_shape[2]
+        deviations = _per_channel(std, channels, "std")
+        scale = (white - black) / 2 / deviations
+        offset = ((white + black) / 2 - _per_channel(mean, channels, "mean")) / deviations
+        return cls(module.float().eval(), input_shape, scale, offset)
 
     def images(self, count: int, seed: int) -> Tensor:
         values = np.random.default_rng(seed).uniform(-1, 1, (count, *self.input_shape))
@@ -62,7 +83,7 @@ class _LastSoftmax(TorchDispatchMode):  # type: ignore[misc]
         return op(*given, **(named or {}))
 
 
-def _probe(classifier: _Classifier, before_softmax: bool) -> Probe:
+def probe(classifier: Classifier, before_softmax: bool = False) -> Probe:
     images = classifier.images(_PROBE_IMAGES, seed=0).requires_grad_()
     with torch.enable_grad():
         with _LastSoftmax() as softmax:
@@ -76,7 +97,7 @@ def _probe(classifier: _Classifier, before_softmax: bool) -> Probe:
     return Probe(*(value.detach().numpy() for value in (images, labels, logits, gradient)))
 
 
-def _record(classifier: _Classifier, batch_size: int) -> tuple[Graph, dict[str, str]]:
+def _record(classifier: Classifier, batch_size: int) -> tuple[Graph, dict[str, str]]:
     """Return the graph, and the step that each module returned if it was called just once."""
     inputs = classifier.normalised(classifier.images(batch_size, seed=batch_size))
     recorder = Recorder(inputs, Call("images", classifier.scale, classifier.offset))
@@ -109,23 +130,9 @@ def _per_channel(values: float | Sequence[float], channels: int, name: str) -> T
     return tensor.expand(channels)
 
 
-def export(
-    module: torch.nn.Module,
-    input_shape: tuple[int, int, int],
-    input_range: tuple[float, float] = (0.0, 1.0),
-    mean: float | Sequence[float] = 0.0,
-    std: float | Sequence[float] = 1.0,
-) -> Exported:
-    """Export a module that takes `(x - mean) / std` as NCHW, with `input_range` as black and white.
-
-    `input_shape` is height, width and channels. The module is left in eval mode, in float32 and on
-    the CPU. Whatever cannot be exported faithfully is a `NetworkError`.
-    """
-    (black, white), channels = input_range, input_shape[2]
-    deviations = _per_channel(std, channels, "std")
-    scale = (white - black) / 2 / deviations
-    offset = ((white + black) / 2 - _per_channel(mean, channels, "mean")) / deviations
-    classifier = _Classifier(module.cpu().float().eval(), input_shape, scale, offset)
+def export(classifier: Classifier) -> Exported:
+    """The module is left on the CPU. What cannot be exported faithfully is a `NetworkError`."""
+    classifier.module.cpu()
     try:
         # Tables that a module caches at its first call must not be made in inference mode.
         with torch.no_grad():
@@ -133,12 +140,12 @@ def export(
         (few, modules), (more, _) = (_record(classifier, size) for size in BATCH_SIZES)
         graph = for_any_batch(few, more)
         shorter = without_softmax(graph)
-        probe = _probe(classifier, before_softmax=shorter is not None)
+        answers = probe(classifier, before_softmax=shorter is not None)
     except NetworkError:
         raise
     except Exception as error:  # the module is the user's code, and may raise anything
-        size = "x".join(map(str, input_shape))
+        size = "x".join(map(str, classifier.input_shape))
         raise NetworkError(f"the model fails on {size} images: {error!r}") from error
     graph = with_batch_norm_folded(shorter or graph)
     endpoints = endpoints_of(graph, modules)
-    return Exported(graph, endpoints, default_layer(graph, endpoints), probe)
+    return Exported(graph, endpoints, default_layer(graph, endpoints), answers)

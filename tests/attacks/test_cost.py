@@ -1,5 +1,4 @@
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,9 +9,7 @@ from danaa.attacks.loop import weigh
 from danaa.attacks.registry import make_attack
 from danaa.attacks.source import Source
 from danaa.nets.architectures import ARCHITECTURES
-from danaa.nets.blueprint import trace
-from danaa.nets.interface import Layer
-from danaa.nets.network import Network
+from danaa.nets.slim_network import SlimNetwork, trace
 
 from tests.attacks.plain import Net
 from tests.attacks.running import SMALL, batch, program, program_of, sources
@@ -129,16 +126,7 @@ def test_work_that_cannot_be_known_is_not_guessed(function, message):
 @pytest.mark.parametrize(("name", "passes", "gflop"), [("DANAA", 45, 1701), ("strong", 71, 1797)])
 def test_inception_v4_costs_what_the_benchmark_worked_out_by_formula(name, passes, gflop):
     blueprint = trace(ARCHITECTURES["inception_v4"])
-    network = Network(blueprint, weights_of(blueprint.architecture))
-    model = SimpleNamespace(
-        classes=1001,
-        input_shape=(299, 299, 3),
-        logits=blueprint.logits,
-        default_layer=network.layer,
-        layers={network.layer: Layer(network.feature_shape, network.feature_shape[:2])},
-        resolve=str,
-        outputs=network.outputs,
-    )
+    model = SlimNetwork(blueprint, weights_of(blueprint.architecture))
     traced = program_of(make_attack(name), [model]).traced(*batch(count=2, shape=(299, 299, 3)))
     cost = cost_of([traced])
     assert (cost.passes, round(cost.gflop)) == (passes, gflop)

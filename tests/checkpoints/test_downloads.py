@@ -12,7 +12,7 @@ from danaa.checkpoints.catalogue import MODELS, CheckpointError
 from danaa.checkpoints.hub import read_port
 from danaa.checkpoints.reading import fingerprint, read_weights
 from danaa.checkpoints.store import Store
-from danaa.nets.blueprint import trace
+from danaa.nets.slim_network import trace
 
 from danaa.inputs import nips2017
 from tests.tiny import ARCHITECTURE, TINY_MODELS, weights_of, write_checkpoint

@@ -8,7 +8,7 @@ from danaa.checkpoints.catalogue import MODELS, CheckpointError, find_model
 from danaa.checkpoints.reading import Checkpoint, fingerprint, read_weights
 from danaa.checkpoints.store import Store
 from danaa.nets.architectures import ARCHITECTURES
-from danaa.nets.blueprint import trace
+from danaa.nets.slim_network import trace
 
 from tests.conftest import shared
 from tests.tiny import ARCHITECTURE, TINY_MODELS, weights_of, write_checkpoint

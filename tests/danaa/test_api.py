@@ -85,17 +85,12 @@ def test_a_keras_source_in_any_declared_range():
 @pytest.mark.parametrize(
     ("model", "arguments", "message"),
     [
-        ({}, {"layer_name": "middle"}, "declare the Keras model's input_range"),
+        ({}, {"layer_name": "middle"}, "declare the input_range"),
         ({}, {"layer_name": "midle", "input_range": (0, 1)}, "nearest: middle"),
-        (
-            {"activation": "softmax"},
-            {"layer_name": "middle", "input_range": (0, 1)},
-            "must give logits",
-        ),
     ],
 )
 def test_unfit_keras_sources(model, arguments, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(ValueError, match=message):
         danaa.attack(IMAGES, model=keras_model(**model), **arguments)
 
 

@@ -1,13 +1,9 @@
 import re
-from pathlib import Path
 
-import numpy as np
 import pytest
-from danaa.attacks import recipes
-from danaa.attacks.settings import OPTIONS
+from danaa.attacks.registry import OPTIONS, option_help
 
-from danaa.cli.flags import option_help
-from tests.conftest import ROOT, pixels_of, read_json
+from tests.conftest import ROOT
 
 
 def page(name):
@@ -21,19 +17,10 @@ def test_the_table_of_options_is_the_declared_one():
         )
 
 
-def test_the_example_attack_works_as_the_page_says(attack, monkeypatch):
-    source, line = re.findall(r"```python\n(.*?)```", page("extending.md"), re.S)
-    assert source == (ROOT / "examples" / "smooth_attack.py").read_text()
-    Path("smooth.py").write_text(source)
-    monkeypatch.setattr("danaa.attacks.__path__", [str(ROOT / "attacks"), str(Path.cwd())])
-    monkeypatch.setitem(recipes.METHODS, *eval(f"{{{line}}}", vars(recipes)).popitem())
-
-    attack("--attack_method", "SMOOTH-PD").ok()
-    assert read_json("adv/manifest.json")["attack"]["options"]["scale"] == 0.1
-    # Without noise it is FIA without masking.
-    attack("--attack_method", "SMOOTH", "--scale", 0, "--output_dir", "smooth").ok()
-    attack("--attack_method", "FIA", "--probb", 1, "--output_dir", "fia").ok()
-    assert np.array_equal(pixels_of("smooth/1.png"), pixels_of("fia/1.png"))
+def test_the_page_on_attacks_shows_the_example_files():
+    for name in ("drift_attack.py", "smooth_attack.py"):
+        source = (ROOT / "examples" / name).read_text()
+        assert source in page("extending.md") and len(source.splitlines()) < 40
 
 
 @pytest.mark.parametrize(

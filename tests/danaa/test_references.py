@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from danaa.attacks.recipes import make_recipe
+from danaa.attacks.registry import make_attack
 from danaa.nets.architectures import ARCHITECTURES
 
 from danaa import DanaaWarning, InputError
@@ -11,9 +11,8 @@ from danaa.evaluation.comparison import compare, load_references
 from danaa.evaluation.image_sets import new_run
 from danaa.evaluation.rates import share
 from danaa.evaluation.typed_references import typed
-from danaa.generation.manifest import attack_record
 from danaa.inputs.images import list_images
-from danaa.records.manifest import Making, Source, Weights
+from danaa.records.manifest import Attack, Making, Source, Weights
 from danaa.records.results import Score
 from tests.conftest import ROOT, read_csv, shared
 from tests.danaa.test_labels import SAVED_AS
@@ -85,10 +84,10 @@ def compared(source, attack, files, **options):
     score = Score("inception_resnet_v2", "", "", False, 1001, None, success, flips, None, [], [])
     layer = ARCHITECTURES[source].default_layer
     making = Making(
-        attack_record(make_recipe(attack, options)),
+        Attack(attack, attack, make_attack(attack, options).options, make_attack(attack).options),
         "float32",
         299,
-        [Source(source, layer, Weights("hub", "", ""))],
+        [Source(source, layer, Weights("hub", "", ""), usual_layer=layer)],
     )
     run = new_run("run", list(files), None, making)
     run.scores = [score]

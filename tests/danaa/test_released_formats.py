@@ -62,7 +62,5 @@ def test_without_hashes_an_output_is_judged_by_its_budget(resume, verify):
 
 
 def test_an_old_folders_source_is_known_in_a_function(resume):
-    from danaa.evaluation.own_targets import FunctionTarget
-
-    results = api.verify_folder("adv", models=[FunctionTarget("own", probabilities_of())])
+    results = api.verify_folder("adv", models=[probabilities_of()])
     assert results["runs"][0]["scores"][0]["white_box"]

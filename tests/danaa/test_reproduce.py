@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from danaa.attacks.recipes import make_recipe
+from danaa.attacks.registry import make_attack
 from danaa.checkpoints.catalogue import MODELS, PAPER_MODELS
 from danaa.nets.architectures import ARCHITECTURES
 
 from danaa.defaults import PAPER_ATTACKS, PAPER_SOURCES
-from danaa.evaluation.targets import SlimTarget
-from danaa.grid import sharing_weights, variants
 from danaa.inputs.images import BUNDLED_PHOTOS
+from danaa.models.slim import SlimModel
+from danaa.paper.grid import sharing_weights, variants
 from danaa.reports.layout import Cell, Table
 from danaa.reports.text import csv_text, latex, markdown
 from tests.conftest import QUICK, read_csv, read_json
@@ -54,9 +54,9 @@ def test_the_table_seeds_and_paired_test(reproduce):
 
 
 def test_it_loads_each_target_once_and_carries_on(reproduce, monkeypatch):
-    loads, load = [], SlimTarget.load
+    loads, load = [], SlimModel.classifier
     monkeypatch.setattr(
-        SlimTarget, "load", lambda self, device: loads.append(self.name) or load(self, device)
+        SlimModel, "classifier", lambda self, device: loads.append(self.name) or load(self, device)
     )
     reproduce("--attacks", "MIM,FDA").ok()
     assert loads == ["tiny", "adv_tiny"]
@@ -111,15 +111,16 @@ def test_only_runs_with_one_path_share_weights():
     grid = variants(
         ["DANAA", "DANAA-TI", "DANAA-DI", "NAA", "FDA", "FDA-PI"], {}, ["lr=0.1"], [0, 1]
     )
-    groups = [[each.recipe.name for each in alike] for alike in sharing_weights(grid)]
+    attacks = dict(enumerate(each.attack for each in grid))
+    groups = [[each.name for each in alike.values()] for alike in sharing_weights(attacks)]
     assert [group for group in groups if len(group) > 1] == [["DANAA", "DANAA-TI"]] * 4
     assert sum(map(len, groups)) == len(grid)
 
 
 def test_sweeps_cover_the_attacks_that_read_the_option():
     grid = variants(["MIM", "NAA", "DANAA"], {}, ["lr", "scale=0.1,0.25"], [0])
-    assert [each.recipe.name for each in grid if each.in_table] == ["MIM", "NAA", "DANAA"]
-    assert sorted(each.recipe.settings.lr for each in grid if "lr" in each.sweeps) == [
+    assert [each.attack.name for each in grid if each.in_table] == ["MIM", "NAA", "DANAA"]
+    assert sorted(each.attack.options["lr"] for each in grid if "lr" in each.sweeps) == [
         0,
         0.00025,
         0.001,
@@ -136,7 +137,7 @@ def test_sweeps_cover_the_attacks_that_read_the_option():
     (swept,) = [
         each for each in variants(["fast"], {}, ["max_epsilon=8"], [0]) if not each.in_table
     ]
-    assert swept.recipe == make_recipe("fast", {"max_epsilon": 8})
+    assert swept.attack == make_attack("fast", {"max_epsilon": 8})
 
 
 @pytest.mark.parametrize(

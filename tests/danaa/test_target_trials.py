@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import danaa as api
-from danaa.evaluation.targets import SlimTarget
+from danaa.models.slim import SlimModel
 from tests.conftest import only_run, pixels_of, read_csv, save, write_lines
 from tests.tiny import picture
 
@@ -152,7 +152,7 @@ def test_scoring_carries_on_after_an_interruption(attack, verify, danaa, monkeyp
     attack().ok()
     shutil.copytree("adv", "whole")
     danaa("verify", "--adv_path", "whole", "--models", "tiny,adv_tiny").ok()
-    loaded, load = [], SlimTarget.load
+    loaded, load = [], SlimModel.classifier
 
     def noted(self, device):
         loaded.append(self.name)
@@ -160,7 +160,7 @@ def test_scoring_carries_on_after_an_interruption(attack, verify, danaa, monkeyp
             raise InterruptionError
         return load(self, device)
 
-    monkeypatch.setattr(SlimTarget, "load", noted)
+    monkeypatch.setattr(SlimModel, "classifier", noted)
     with pytest.raises(InterruptionError):
         verify("--models", "tiny,adv_tiny")
     verify("--models", "tiny,adv_tiny").ok()

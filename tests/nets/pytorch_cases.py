@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from danaa.nets.imported.export import export
+from danaa.nets.imported.export import Classifier, export
 from danaa.nets.interface import NetworkError
 from torch import nn
 from torch.nn import functional as F
@@ -323,7 +323,9 @@ def main(folder):
                 for values in part.parameters():
                     values.data.uniform_(0.5, 1.5)
         try:
-            exported = export(module, shape, RANGE, MEAN[: shape[2]], STD[: shape[2]])
+            exported = export(
+                Classifier.of(module, shape, RANGE, MEAN[: shape[2]], STD[: shape[2]])
+            )
         except NetworkError as refusal:
             (folder / f"{name}.refusal").write_text(str(refusal))
         else:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,9 +12,7 @@ from ..inputs.label_search import find_labels
 from ..inputs.labels import Labels
 from ..inputs.sampling import fair_order
 from ..messages import InputError, log, some, whole_number
-
-if TYPE_CHECKING:
-    from .attacker import Attacker
+from .attacker import Attacker
 
 
 def input_folder(input_dir: str | Path | None) -> Path:
@@ -56,7 +53,7 @@ class Inputs:
     def read(self, name: str, size: tuple[int, int]) -> np.ndarray:
         return self.read_image(self.files[name], size)
 
-    def settle_labels(self, attacker: "Attacker", base: int | None) -> None:
+    def settle_labels(self, attacker: Attacker, base: int | None) -> None:
         used = [name for name, digest in self.hashes.items() if digest]
         self.labels = attacker.settle(
             self.labels, base, used, lambda name: self.read(name, attacker.size), list(self.files)

@@ -7,23 +7,21 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec.structs import astuple
 
-from ..attacks.recipes import Recipe
+from ..attacks.attack import Attack
 from ..checkpoints.store import Store
 from ..inputs.images import DamagedImageError, encode_png, pixel_digest, read_image
-from ..messages import progress, some, warn
+from ..messages import log, progress, some, warn
 from ..parallel import stream
-from ..records.manifest import Image, Invocation, LabelOrigin, Manifest
+from ..records.manifest import Image, Invocation, LabelOrigin, Making, Manifest, size_of
 from ..storage import Journal, now, numbered, versions, write_whole
 from . import manifest as manifests
+from .attacker import Attacker, warn_of_stalled
 from .run_folder import Shard, claim
 from .run_inputs import Inputs
-
-if TYPE_CHECKING:
-    from .attacker import Attacker
 
 _SET_ASIDE = ".replaced"
 
@@ -31,21 +29,17 @@ _SET_ASIDE = ".replaced"
 @dataclass
 class RunSummary:
     folder: Path
+    sources: list[str]
     made: int = 0
     already_done: int = 0
     damaged: dict[str, str] = field(default_factory=dict)  # name: why
     stalled: list[str] = field(default_factory=list)  # had no gradient
 
 
-def _manifest(
-    attacker: "Attacker", recipe: Recipe, precision: str, inputs: Inputs, output_dir: Path
-) -> Manifest:
+def _manifest(making: Making, inputs: Inputs, output_dir: Path) -> Manifest:
     labels = inputs.labels
     return Manifest(
-        manifests.attack_record(recipe),
-        precision,
-        attacker.size[0],
-        attacker.source_records,
+        *astuple(making),
         input=manifests.input_record(inputs.folder, output_dir),
         labels=LabelOrigin(labels.origin, labels.base or 0, labels.given) if labels else None,
         images={
@@ -62,7 +56,7 @@ def _manifest(
 
 @dataclass
 class _Run:
-    recipe: Recipe
+    attack: Attack
     manifest: Manifest
     journal: Journal[str]
     summary: RunSummary
@@ -74,7 +68,7 @@ class _Run:
     def _is_done(self, inputs: Inputs, name: str) -> bool:
         if not self.path(name).exists():
             return False
-        clean = partial(inputs.read, name, (self.manifest.image_size,) * 2)
+        clean = partial(inputs.read, name, size_of(self.manifest.image_size))
         try:
             pixels = read_image(self.path(name))
             is_own = manifests.is_own_output(self.manifest, name, pixels, clean)
@@ -109,7 +103,7 @@ class _Run:
             self.summary.made += 1
             self.summary.stalled += [name] * stalled
 
-    def try_on_source(self, attacker: "Attacker", inputs: Inputs, names: Sequence[str]) -> None:
+    def try_on_source(self, attacker: Attacker, inputs: Inputs, names: Sequence[str]) -> None:
         made = [name for name in names if self.path(name).exists()]
         if made and (self.summary.made or not self.manifest.source_flips):
             self.manifest.source_flips = attacker.flips(
@@ -130,13 +124,18 @@ def _encode(pixels: np.ndarray) -> tuple[bytes, str]:
     return encode_png(pixels), pixel_digest(pixels)
 
 
-def _make(runs: Sequence[_Run], attacker: "Attacker", inputs: Inputs) -> None:
-    recipes = [run.recipe for run in runs]
+def _make(runs: Sequence[_Run], attacker: Attacker, inputs: Inputs) -> None:
+    attacks = [run.attack for run in runs]
+    for run, cost in zip(runs, attacker.costs(attacks), strict=True):
+        run.manifest.cost = cost
+        layers = ", ".join(filter(None, (source.layer for source in run.manifest.sources)))
+        counted = f"; {cost}" if cost else ""
+        log.info("%s at %s%s", run.attack.name, layers or "the logits", counted)
     pending = {name: position for run in runs for name, position in run.pending.items()}
     batches = attacker.attack(
-        recipes, pending, lambda name: inputs.read(name, attacker.size), inputs.labels, _encode
+        attacks, pending, lambda name: inputs.read(name, attacker.size), inputs.labels, _encode
     )
-    with progress(", ".join(dict.fromkeys(each.name for each in recipes)), len(pending)) as bar:
+    with progress(", ".join(dict.fromkeys(each.name for each in attacks)), len(pending)) as bar:
         for batch in batches:
             for name, results in batch.items():
                 for run, result in zip(runs, results, strict=True):
@@ -145,9 +144,8 @@ def _make(runs: Sequence[_Run], attacker: "Attacker", inputs: Inputs) -> None:
 
 
 def fill_folders(
-    recipes: Mapping[Path, Recipe],
-    attacker: "Attacker",
-    precision: str,
+    attacks: Mapping[Path, Attack],
+    attacker: Attacker,
     inputs: Inputs,
     store: Store,
     shard: Shard,
@@ -155,16 +153,13 @@ def fill_folders(
 ) -> list[RunSummary]:
     """Make whichever of the shard's images each folder lacks.
 
-    The recipes must weigh the layer alike, since that is done once for all of them.
+    The attacks must weigh the layer alike, since that is done once for all of them.
     """
-    from .attacker import warn_of_stalled
-
-    attacker.program([*recipes.values()])  # refuses an unfit recipe before a folder is touched
     names, loaded, runs = list(inputs.hashes), time.perf_counter(), []
     mine = {names[index]: index for index in shard.positions(len(names))}
     with ExitStack() as claims:
-        for folder, recipe in recipes.items():
-            wanted = _manifest(attacker, recipe, precision, inputs, folder)
+        for folder, attack in attacks.items():
+            wanted = _manifest(attacker.making(attack), inputs, folder)
             wanted.invocations.append(
                 Invocation(
                     now(),
@@ -181,7 +176,8 @@ def fill_folders(
                 claim(folder, inputs.folder, inputs.files, wanted, shard)
             )
             journal = manifests.journal(folder, shard.number)
-            runs.append(_Run(recipe, manifest, journal, RunSummary(folder)))
+            summary = RunSummary(folder, [source.model for source in manifest.sources])
+            runs.append(_Run(attack, manifest, journal, summary))
             runs[-1].find_pending(inputs, mine)
         try:
             if unfinished := [run for run in runs if run.pending]:

@@ -1,11 +1,14 @@
-"""Budgets and steps count grey levels, though many tools count from 0 to 1."""
+"""From a user's name and options to an attack that can move a pixel."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from .attacks.recipes import Recipe, make_recipe
-from .attacks.settings import SettingError, checked
+from .attacks.attack import Attack
+from .attacks.options import SettingError
+from .attacks.plugins import find_attack
+from .attacks.registry import checked, configure, make_attack
+from .defaults import TAKEN_NAMES
 
 IN_GREY_LEVELS = ("max_epsilon", "alpha")
 _UNITS = "it counts grey levels, from 0 to 255"
@@ -17,7 +20,7 @@ def grey_levels(value: Any) -> Any:
     return float(re.sub(r"/\s*255(\.0*)?\s*$", "", value)) if isinstance(value, str) else value
 
 
-def _number(name: str, value: Any) -> Any:
+def number(name: str, value: Any) -> Any:
     try:
         return grey_levels(value) if name in IN_GREY_LEVELS else value
     except ValueError:
@@ -25,7 +28,8 @@ def _number(name: str, value: Any) -> Any:
 
 
 def checked_budget(max_epsilon: Any) -> float:
-    budget = checked("max_epsilon", _number("max_epsilon", max_epsilon))
+    """Many tools count from 0 to 1, and such a budget would leave every image unchanged."""
+    budget = checked("max_epsilon", number("max_epsilon", max_epsilon))
     if 0 < budget < 1:
         raise SettingError(
             f"max_epsilon {budget:g} can change no pixel: {_UNITS}; "
@@ -34,10 +38,26 @@ def checked_budget(max_epsilon: Any) -> float:
     return budget
 
 
-def moving_recipe(name: str, options: Mapping[str, Any]) -> Recipe:
+def built_in(name: Any) -> Attack | None:
+    try:
+        return make_attack(name) if isinstance(name, str) else None
+    except SettingError:
+        return None
+
+
+def named_attack(given: Any) -> Attack:
+    """A built-in attack, a preset, `FILE.py:NAME`, an entry point or an object."""
+    if not built_in(given):
+        from .runtime import tensorflow
+
+        tensorflow()  # A user's file imports it, and that would be noisy.
+    return find_attack(given, taken=TAKEN_NAMES)
+
+
+def with_options(attack: Attack, options: Mapping[str, Any]) -> Attack:
     """Refuse settings under which unchanged images would pass for robustness."""
-    recipe = make_recipe(name, {key: _number(key, value) for key, value in options.items()})
-    chosen = recipe.options
+    attack = configure(attack, {key: number(key, value) for key, value in options.items()})
+    chosen = attack.options
     budget, alpha = checked_budget(chosen["max_epsilon"]), chosen["alpha"]
     reach = alpha * chosen["num_iter"] * chosen.get("amplification_factor", 1)
     if budget and (reach <= 0.5 or (alpha < _LEAST_USUAL_STEP and reach < budget / 2)):
@@ -45,4 +65,4 @@ def moving_recipe(name: str, options: Mapping[str, Any]) -> Recipe:
             f"alpha {alpha:g} moves a pixel by only {reach:.2g} in {chosen['num_iter']} steps: "
             f"{_UNITS}; leave it out, or write 2 or 2/255 for two of them"
         )
-    return recipe
+    return attack

@@ -80,6 +80,7 @@ def _joined(stored: Manifest, wanted: Manifest) -> Manifest:
         images=stored.images | wanted.images,
         invocations=stored.invocations + wanted.invocations,
         source_flips=stored.source_flips,
+        cost=stored.cost,
         outputs_hashed=stored.outputs_hashed,
     )
 
@@ -90,7 +91,7 @@ def claim(
 ) -> Iterator[Manifest]:
     """Join or start the run, and yield its manifest.
 
-    That manifest's last invocation and its `source_flips` are stored on leaving.
+    That manifest's last invocation, its `source_flips` and its `cost` are stored on leaving.
     """
     split = f"-of-{shard.count}-over-{len(wanted.images)}.lock"
     ours = folder / f".shard-{shard.number}{split}"
@@ -123,5 +124,6 @@ def claim(
             if latest := manifests.read(folder):
                 latest.invocations[len(wanted.invocations) - 1] = wanted.invocations[-1]
                 latest.source_flips = wanted.source_flips or latest.source_flips
+                latest.cost = wanted.cost or latest.cost
                 manifests.write(folder, latest)
                 manifests.journal(folder, shard.number).path.unlink(missing_ok=True)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..attacks.recipes import Recipe, make_recipe
 from ..inputs.images import BUNDLED_PHOTOS, RUN_MARKER, pixel_digest
 from ..messages import InputError, some
+from ..probes import agree
 from ..records import versions
-from ..records.manifest import Attack, InputFolder, Manifest
+from ..records.manifest import InputFolder, Manifest, size_of
 from ..storage import Journal, write_whole
 
 
@@ -41,17 +41,9 @@ def is_own_output(
     """Whether the run made these pixels. Without a hash, whether it could have."""
     if (digest := manifest.images[name].output_sha256) or manifest.outputs_hashed:
         return digest == pixel_digest(pixels)
-    return pixels.shape[:2] == (manifest.image_size,) * 2 and bool(
+    return pixels.shape[:2] == size_of(manifest.image_size) and bool(
         np.abs(pixels.astype(int) - clean()).max() <= manifest.attack.options["max_epsilon"]
     )
-
-
-def attack_record(recipe: Recipe) -> Attack:
-    return Attack(recipe.name, recipe.spelling, recipe.options)
-
-
-def recipe_of(attack: Attack) -> Recipe:
-    return make_recipe(attack.method, attack.options)
 
 
 def input_record(input_dir: Path, output_dir: Path) -> InputFolder:
@@ -88,17 +80,23 @@ def label_file(manifest: Manifest, originals: Path) -> Path | None:
     return next((Path(os.path.normpath(path)) for path in places if path.is_file()), None)
 
 
-def _identity(manifest: Manifest) -> dict[str, object]:
+def _identity(manifest: Manifest, wanted: Manifest) -> dict[str, object]:
     """What must be equal for two commands to make one run."""
+    weights = [source.weights for source in manifest.sources]
+    # Version 1 recorded a layer even for an attack that reads none.
+    layers = [source.layer for source in manifest.sources if wanted.sources[0].layer]
     return {
         "attack": manifest.attack.method,
+        "the attack's code": str(manifest.attack.sha256)[:16],
         # An option that a manifest lacks had its default, which is what releases did without it.
-        **recipe_of(manifest.attack).options,
+        **wanted.attack.defaults,
+        **manifest.attack.options,
         "precision": manifest.precision,
         "image_size": manifest.image_size,
         "model_name": ",".join(source.model for source in manifest.sources),
-        "layer_name": ",".join(source.layer for source in manifest.sources),
-        "weights": ",".join(str(source.weights.fingerprint)[:16] for source in manifest.sources),
+        "layer_name": ",".join(layers),
+        "weights": ",".join(str(each.fingerprint)[:16] for each in weights),
+        "the model's code": ",".join(str(each.code)[:16] for each in weights),
         "labels": "given" if manifest.labels else "predicted",
     }
 
@@ -107,10 +105,15 @@ def differences(
     stored: Manifest, wanted: Manifest, done: Collection[str], inputs: Collection[str]
 ) -> Iterator[str]:
     """`done` are the folder's images; `inputs` all the names now in the input folder."""
-    there, here = _identity(stored), _identity(wanted)
-    for key, value in there.items():
-        if here.get(key, value) != value:
-            yield f"{key} is {value} there, {here[key]} here"
+    there, here = _identity(stored, wanted), _identity(wanted, wanted)
+    keys = [key for key, value in there.items() if here.get(key, value) != value]
+    yield from (f"{key} is {there[key]} there, {here[key]} here" for key in keys)
+    for old, new in [] if keys else zip(stored.sources, wanted.sources, strict=True):
+        is_code = old.weights.origin == "user"
+        if is_code and old.probe and new.probe and not agree(old.probe, new.probe):
+            yield f"{old.model} gives other scores than it did"
+    if wanted.attack.origin and not wanted.attack.sha256:
+        yield "the attack is defined in no file, so it may have changed"
     if gone := [name for name in done if name not in inputs]:
         yield f"its inputs include {some(gone)}"
     pairs = {name: (stored.images[name], wanted.images.get(name)) for name in done}

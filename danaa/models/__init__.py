@@ -1,0 +1,1 @@
+"""Models of every kind, as sources and as targets. `names.py` says which a name means."""

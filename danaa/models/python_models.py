@@ -1,0 +1,166 @@
+"""Models that Python code makes: timm's, those in a user's file, and objects given to the API."""
+
+import hashlib
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Hashable
+from copy import deepcopy
+from functools import partial
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ..attacks.origins import run_file
+from ..checkpoints.archives import cache_dir, staging
+from ..inputs.images import Size
+from ..messages import InputError, blamed_on, log
+from ..nets.imported.exported import FORMAT_VERSION, Exported
+from ..nets.interface import Network, NetworkError
+from ..records.manifest import Weights
+from ..runtime import Device
+from ..worker import Worker
+from . import guests
+from .model import Classifier, Model, Range
+from .tensorflow_models import TensorFlowModel
+
+Call = Callable[..., Any]  # from the name of a guest's method, and its arguments, to its result
+_WEIGHTS_RECORD = "weights.json"
+
+
+class FunctionModel(Model):
+    def __init__(self, name: str, function: Callable[[np.ndarray], Any]) -> None:
+        super().__init__(name)
+        self._function = function
+
+    def classifier(self, device: Device) -> Classifier:
+        def classify(pixels: np.ndarray) -> np.ndarray:
+            with blamed_on(self.name):
+                return guests.as_scores(self._function(pixels))
+
+        return classify
+
+
+class _Hosted(Model):
+    """A target runs where it was made. A PyTorch source is imported from there, once."""
+
+    @abstractmethod
+    def _start(self) -> Call: ...
+
+    def _describe(self, weights: Weights) -> None:
+        self.weights = weights
+        if weights.input_size:
+            self.size = weights.input_size[1], weights.input_size[2]
+
+    def classifier(self, device: Device) -> Classifier:
+        call = self._start()
+        self._describe(call("weights"))
+        return partial(call, "scores")
+
+    def _imported(
+        self, key: object, start: Callable[[], Call], device: Device, precision: str
+    ) -> Network:
+        from ..nets.imported.network import ImportedNetwork, check
+
+        digest = hashlib.sha256(ascii([FORMAT_VERSION, key]).encode()).hexdigest()
+        folder = cache_dir() / "imported" / digest[:24]
+        try:
+            if not folder.is_dir():
+                log.info("Importing %s from PyTorch, once", self.name)
+                with staging(folder) as staged:
+                    call = start()
+                    call("export", staged)
+                    (staged / _WEIGHTS_RECORD).write_bytes(msgspec.json.encode(call("weights")))
+                    del call  # This ends PyTorch's process, before TensorFlow needs the memory.
+                    check(Exported.load(staged))
+        except NetworkError as error:
+            raise NetworkError(f"{error}. It can still be a target") from error
+        network = ImportedNetwork(Exported.load(folder), precision, for_xla=device.is_gpu)
+        self._describe(msgspec.json.decode((folder / _WEIGHTS_RECORD).read_bytes(), type=Weights))
+        return network
+
+    def _imported_by_behaviour(self, call: Call, device: Device, precision: str) -> Network:
+        """Code can read any file, so only running it shows whether an import still holds."""
+        return self._imported(call("behaviour"), lambda: call, device, precision)
+
+
+def is_listed_timm(name: str) -> bool:
+    """Whether the name alone fixes the weights, as it does not for a folder or a repository."""
+    return bool(re.fullmatch(r"timm:[\w.]+", name))
+
+
+class TimmModel(_Hosted):
+    is_standard = True
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        if not find_spec("timm"):
+            raise InputError(f'{name} needs timm: pip install ".[timm]" in the checkout')
+
+    def _start(self) -> Call:
+        return Worker(self.name, guests.from_timm, self.name.removeprefix("timm:")).call
+
+    def _describe(self, weights: Weights) -> None:
+        super()._describe(weights)
+        self.identity = repr(weights)
+
+    def version(self) -> Hashable:
+        return (self.name, metadata.version("timm")) if is_listed_timm(self.name) else object()
+
+    def network(self, device: Device, precision: str) -> Network:
+        if is_listed_timm(self.name):
+            return self._imported(self.version(), self._start, device, precision)
+        return self._imported_by_behaviour(self._start(), device, precision)
+
+
+class TorchObject(_Hosted):
+    """PyTorch is in this process already. A copy is used, so that the caller's keeps its mode."""
+
+    def __init__(self, name: str, module: Any, input_range: Range, size: Size | None) -> None:
+        super().__init__(name)
+        self._module, self._size = module, size
+        self.weights.input_range = list(input_range)
+
+    def _start(self) -> Call:
+        def call(method: str, *arguments: Any) -> Any:
+            with blamed_on(self.name):
+                return getattr(guest, method)(*arguments)
+
+        with blamed_on(self.name):
+            guest = guests.Module(deepcopy(self._module), self.weights, self._size)
+        return call
+
+    def network(self, device: Device, precision: str) -> Network:
+        return self._imported_by_behaviour(self._start(), device, precision)
+
+
+class FileModel(_Hosted):
+    """`FILE.py:NAME`. It has no identity, since nothing shows what else the file reads."""
+
+    def __init__(
+        self, name: str, path: Path, attribute: str, input_range: Range | None, size: Size | None
+    ) -> None:
+        super().__init__(name)
+        if not path.is_file():
+            raise InputError(f"{name}: {path} is not a file")
+        self._path, self._attribute, self._range, self._size = path, attribute, input_range, size
+
+    def _start(self) -> Call:
+        arguments = self.name, self._path, self._attribute, self._range, self._size
+        return Worker(self.name, guests.from_file, *arguments).call
+
+    def network(self, device: Device, precision: str) -> Network:
+        call = self._start()
+        if not self._range:
+            return super().network(device, precision)
+        if call("is_pytorch"):
+            return self._imported_by_behaviour(call, device, precision)
+        self._describe(call("weights"))
+        keras_model = getattr(run_file(self._path)[0], self._attribute)
+        own = TensorFlowModel(self.name, keras_model, self._range, self._size)
+        network = own.network(device, precision)
+        self.own_precision = own.own_precision
+        return network

@@ -1,0 +1,281 @@
+"""Running an attack's program on batches of one shape."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from copy import copy
+from functools import cache, partial
+from itertools import zip_longest
+from typing import TypeVar
+
+import numpy as np
+import psutil
+
+from ..attacks import loop
+from ..attacks.attack import Attack
+from ..attacks.cost import UncountableError, cost_of
+from ..attacks.draws import image_keys
+from ..attacks.graphs import Program
+from ..attacks.options import SettingError
+from ..inputs.classes import first_label, top_labels
+from ..inputs.images import DamagedImageError
+from ..inputs.labels import Labels, settle
+from ..inputs.sampling import spread
+from ..messages import blamed_on, log, some, warn
+from ..models.model import check_classes
+from ..parallel import chunks, stream
+from ..probes import probe_images, summarise
+from ..records import manifest as records
+from ..records.manifest import Cost, Flips, Making, Probe, sides
+from ..runtime import Lanes, out_of_memory
+from ..session import Session
+from .sources import Sources
+
+Batch = Sequence[str | None]  # the image in each slot; None is padding
+Reader = Callable[[str], np.ndarray]
+Runner = Callable[..., Sequence[np.ndarray]]  # from `_arguments` to arrays with a row for each slot
+Result = TypeVar("Result")
+_TRIED_ON_SOURCE = 16
+
+
+def batches(positions: Mapping[str, int], batch_size: int) -> Iterator[Batch]:
+    """An image keeps its slot however a run is resumed or split: rounding can depend on it."""
+    slots: list[list[str]] = [[] for _ in range(batch_size)]
+    for name, position in positions.items():
+        slots[position % batch_size].append(name)
+    return zip_longest(*slots)
+
+
+def warn_of_stalled(names: Sequence[str]) -> None:
+    if names:
+        warn(
+            "the gradient was zero or not finite at every step, so nothing was attacked in: "
+            f"{some(names, 20)}"
+        )
+
+
+class _Programs:
+    """Attacks with one `weights_key`. Several of them weigh the layer only once."""
+
+    def __init__(self, attacks: Sequence[Attack], sources: Sources) -> None:
+        def program(function: Callable[..., Sequence[object]], attack: Attack) -> Program:
+            bound = partial(function, attack, sources.at_layers(attack))
+            return Program(bound, sources.device.is_gpu)
+
+        self.attacks = attacks
+        self._steps = [program(loop.perturb, attack) for attack in attacks]
+        self._weigh = program(loop.weigh, attacks[0]) if len(attacks) > 1 else None
+
+    def __call__(self, *arguments: np.ndarray) -> list[np.ndarray]:
+        """Each attack's images and stalled marks, in turn."""
+        weights = self._weigh(*arguments) if self._weigh else []
+        return [output for steps in self._steps for output in steps(*arguments, *weights)]
+
+    def costs(self, *arguments: np.ndarray) -> Iterator[Cost | None]:
+        """What each attack would cost alone. This traces the programs, and runs nothing."""
+        shared = [self._weigh.traced(*arguments)] if self._weigh else []
+        outputs = [tensor for traced in shared for tensor in traced.outputs]
+        weights = [np.zeros(tensor.shape, tensor.dtype.as_numpy_dtype) for tensor in outputs]
+        for attack, steps in zip(self.attacks, self._steps, strict=True):
+            try:
+                cost = cost_of([*shared, steps.traced(*arguments, *weights)])
+                yield Cost(round(cost.passes, 2), float(f"{cost.gflop:.6g}"))
+            except UncountableError as error:
+                log.info("The cost of %s cannot be counted: %s", attack.name, error)
+                yield None
+
+
+class Attacker:
+    """Loaded sources, and the programs traced on them."""
+
+    def __init__(self, sources: Sources, session: Session, images: int) -> None:
+        self.sources, self.device, self.size = sources, sources.device, sources.size
+        self._classifiers = [loop.classifier(each, self.device.is_gpu) for each in sources.networks]
+        self._traced: list[_Programs] = []  # Only the latest is kept.
+        self._probe = cache(self._probed)
+        self._size_batches(session, images)
+
+    def _size_batches(self, session: Session, images: int) -> None:
+        held = [network.activation_bytes for network in self.sources.networks]
+        self.batch_size = self.device.batch_size(session.wanted_batch, images, sum(held))
+        # Linux kills a process that outgrows memory, with no chance to explain.
+        if not self.device.is_gpu and self.batch_size * max(held) > psutil.virtual_memory().total:
+            raise out_of_memory(self.batch_size)
+        self._lanes = Lanes(self.device.lanes, self.batch_size)
+        self.damaged: dict[str, str] = {}
+
+    def for_images(self, session: Session, images: int) -> "Attacker":
+        """The same sources and programs, with the batch size that suits another job."""
+        other = copy(self)
+        other._size_batches(session, images)
+        return other
+
+    def _read(self, batch: Batch, read: Reader) -> tuple[Batch, np.ndarray]:
+        """Return the batch without its damaged images, and its pixels."""
+        names, pixels = list(batch), np.zeros((self.batch_size, *self.size, 3), np.uint8)
+        for slot, name in enumerate(batch):
+            try:
+                if name is not None:
+                    pixels[slot] = read(name)
+            except DamagedImageError as error:
+                self.damaged[str(name)], names[slot] = str(error), None
+        return names, pixels
+
+    def _scores(self, pixels: np.ndarray, source: int = 0) -> np.ndarray:
+        with self._lanes.computing():
+            return self._classifiers[source](pixels)
+
+    def _logits(self, names: Sequence[str], read: Reader, source: int = 0) -> dict[str, np.ndarray]:
+        def one_batch(batch: Batch) -> list[tuple[str | None, np.ndarray]]:
+            present, pixels = self._read(batch, read)
+            return list(zip(present, self._scores(pixels, source), strict=False))
+
+        found = stream(one_batch, chunks(names, self.batch_size), self.device.workers)
+        return {name: row for pairs in found for name, row in pairs if name is not None}
+
+    def predict(self, names: Sequence[str], read: Reader) -> dict[str, int]:
+        """The first source's labels."""
+        return {
+            name: int(top_labels(row[None])[0]) for name, row in self._logits(names, read).items()
+        }
+
+    def _probed(self, source: int) -> Probe:
+        """A source's answers to the probe images, which show it in any other wrapper."""
+        probes = {str(index): pixels for index, pixels in enumerate(probe_images(self.size))}
+        logits = self._logits(list(probes), probes.__getitem__, source)
+        return summarise(np.stack([*logits.values()]))
+
+    def making(self, attack: Attack) -> Making:
+        used, sources = self.sources.at_layers(attack), []
+        try:
+            usual = self.sources.at_layers(attack, as_named=False)
+        except SettingError:  # The attack has no default on these sources.
+            usual = used
+        for index, choice in enumerate(self.sources.choices):
+            model = choice.model
+            sources.append(
+                records.Source(
+                    model.name,
+                    "+".join(used[index].layers),
+                    model.weights,
+                    used[index].classes,
+                    self._probe(index),
+                    "+".join(usual[index].layers),
+                    model.size and sides(model.size),
+                )
+            )
+        record = records.Attack(
+            attack.name, attack.spelling, attack.options, attack.with_options({}).options
+        )
+        if attack.origin:
+            record.origin, record.sha256 = attack.origin.spec, attack.origin.sha256
+        return Making(record, self.sources.precision, sides(self.size), sources)
+
+    def flips(self, names: Sequence[str], clean: Reader, adversarial: Reader) -> Flips:
+        """How the attack does on its own source, which may never be among the targets."""
+        before, after = (
+            self.predict(spread(names, _TRIED_ON_SOURCE), read) for read in (clean, adversarial)
+        )
+        both = before.keys() & after.keys()
+        return Flips(sum(before[name] != after[name] for name in both), len(both))
+
+    def settle(
+        self,
+        labels: Labels | None,
+        base: int | None,
+        used: Sequence[str],
+        read: Reader,
+        others: Sequence[str] = (),
+    ) -> Labels | None:
+        if labels:
+            check_classes(self.sources.classes, labels.is_imagenet)
+            predict = partial(self.predict, read=read)
+            labels = settle(labels, base, predict, self.sources.networks[0].classes, used, others)
+        if not labels:
+            log.info("Labels: none, so the source's own predictions stand in")
+        return labels
+
+    def _arguments(
+        self, attack: Attack, batch: Batch, pixels: np.ndarray, labels: Labels | None
+    ) -> list[np.ndarray]:
+        if labels:
+            values = np.array([1 if name is None else labels.values[name] for name in batch])
+        elif attack.method.uses_labels:
+            values = top_labels(self._scores(pixels))
+        else:
+            values = np.ones(len(batch), int)
+        # A model without the background class stands in its first class for it.
+        indices = np.stack(
+            [values - first_label(each.classes) for each in self.sources.networks], 1
+        ).clip(0)
+        keys = image_keys(attack.schedule.seed, [(name or "").rpartition("/")[2] for name in batch])
+        return [pixels, indices.astype(np.int32), keys]
+
+    def _programs(self, attacks: Sequence[Attack]) -> _Programs:
+        if not self._traced or self._traced[0].attacks != attacks:
+            self._traced[:] = [_Programs(attacks, self.sources)]
+        return self._traced[0]
+
+    def costs(self, attacks: Sequence[Attack]) -> list[Cost | None]:
+        count = self.batch_size
+        pixels = np.zeros((count, *self.size, 3), np.uint8)
+        indices = np.zeros((count, len(self.sources.networks)), np.int32)
+        with blamed_on(attacks[0].name) if attacks[0].origin else nullcontext():
+            return [*self._programs(attacks).costs(pixels, indices, image_keys(0, [""] * count))]
+
+    def _each_image(
+        self,
+        program: Runner,
+        attack: Attack,
+        positions: Mapping[str, int],
+        read: Reader,
+        labels: Labels | None,
+        finish: Callable[..., Result],
+    ) -> Iterator[dict[str, Result]]:
+        def one_batch(batch: Batch) -> dict[str, Result]:
+            present, pixels = self._read(batch, read)
+            if all(name is None for name in present):
+                return {}
+            arguments = self._arguments(attack, present, pixels, labels)
+            with self._lanes.computing():
+                outputs = program(*arguments)
+            return {
+                name: finish(*row)
+                for name, *row in zip(present, *outputs, strict=True)
+                if name is not None
+            }
+
+        return stream(one_batch, batches(positions, self.batch_size), self.device.workers)
+
+    def attack(
+        self,
+        attacks: Sequence[Attack],
+        positions: Mapping[str, int],
+        read: Reader,
+        labels: Labels | None,
+        encode: Callable[[np.ndarray], Result],
+    ) -> Iterator[dict[str, list[tuple[Result, bool]]]]:
+        """Yield batches: by image and attack, the encoded result and whether it had no gradient."""
+
+        def finish(*row: np.ndarray) -> list[tuple[Result, bool]]:
+            return list(zip(map(encode, row[::2]), map(bool, row[1::2]), strict=True))
+
+        return self._each_image(
+            self._programs(attacks), attacks[0], positions, read, labels, finish
+        )
+
+    def explain(
+        self, attack: Attack, names: Sequence[str], read: Reader, labels: Labels | None
+    ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Each image's attribution in the first source's layer, and its path's probabilities."""
+        network = self.sources.at_layers(attack)[0]
+        program = Program(
+            lambda pixels, indices, keys: loop.explain(
+                attack, network, pixels, indices[:, 0], keys
+            ),
+            self.device.is_gpu,
+        )
+        positions = {name: index for index, name in enumerate(names)}
+        found = self._each_image(
+            program, attack, positions, read, labels, lambda neurons, path: (neurons, path)
+        )
+        return {name: result for batch in found for name, result in batch.items()}

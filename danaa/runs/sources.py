@@ -1,0 +1,70 @@
+"""The loaded models that a run's images are made on."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..attacks.attack import Attack
+from ..attacks.options import SettingError
+from ..attacks.source import Source
+from ..attacks.trial import try_out
+from ..messages import InputError, blamed_on, log, warn
+from ..models.model import check_classes, refuse_copies
+from ..nets.interface import Network, NetworkError
+from ..runtime import Device
+from ..session import Session, SourceChoice
+
+
+def _network(choice: SourceChoice, device: Device, precision: str) -> Network:
+    model = choice.model
+    try:
+        network = model.network(device, precision)
+    except NetworkError as error:
+        raise InputError(f"{model.name} cannot be a source: {error}") from error
+    log.info("Source: %s; weights: %s %s", model.name, model.weights.origin, model.weights.path)
+    return network
+
+
+class Sources:
+    """Images take the largest source's size, and each source resizes them in its own graph."""
+
+    def __init__(self, session: Session, choices: Sequence[SourceChoice]) -> None:
+        self.choices, device = choices, session.start()
+        self.precision = device.precision(session.wanted_precision)
+        self.networks = [_network(choice, device, self.precision) for choice in choices]
+        models = [choice.model for choice in choices]
+        refuse_copies({model.name: model.weights.fingerprint for model in models})
+        self.classes = {
+            model.name: network.classes
+            for model, network in zip(models, self.networks, strict=True)
+        }
+        check_classes(self.classes, are_imagenets=False)
+        if len(set(self.classes.values()) - {1000, 1001}) > 1:
+            raise InputError(f"sources must share their classes, but they have {self.classes}")
+        if all(model.own_precision for model in models):
+            self.precision = str(models[0].own_precision)
+            if session.wanted_precision not in ("auto", self.precision):
+                warn(f"--precision is ignored: {models[0].name} runs in {self.precision}")
+        sizes = ((each.input_shape[0], each.input_shape[1]) for each in self.networks)
+        self.size = session.image_size or max(sizes, key=math.prod)
+        is_safe = all(getattr(network, "thread_safe", True) for network in self.networks)
+        self.device = device if is_safe else replace(device, lanes=1)
+
+    def at_layers(self, attack: Attack, as_named: bool = True) -> list[Source]:
+        found = []
+        for choice, network in zip(self.choices, self.networks, strict=True):
+            name = choice.model.name
+            try:
+                found.append(attack.source_for(network, choice.layer if as_named else None))
+            except SettingError as error:
+                raise SettingError(f"{name}: {error}. `danaa models {name}` lists them") from error
+        return found
+
+    def fitted(self, attack: Attack) -> Attack:
+        """Suit the attack's defaults to the images, and refuse it if it cannot run here."""
+        attack = attack.fitted_to((*self.size, 3))
+        for source in self.at_layers(attack):
+            if attack.origin:
+                with blamed_on(attack.name):
+                    try_out(attack, source)
+        return attack
