@@ -1,7 +1,7 @@
 """Each attack's output, as release 0.2.0 gave it.
 
 The pins use the small smooth net, where no gradient comes within rounding of zero, so that other
-CPUs take the same signs. On a full-size image some do, and later steps spread the difference.
+CPUs take the same signs. On a full-size image some may, and later steps spread the difference.
 """
 
 import hashlib
