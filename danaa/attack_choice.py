@@ -33,7 +33,7 @@ def checked_budget(max_epsilon: Any) -> float:
     if 0 < budget < 1:
         raise SettingError(
             f"max_epsilon {budget:g} can change no pixel: {_UNITS}; "
-            f"for {budget:g} of the whole range, write {255 * budget:.3g}"
+            f"if you mean {budget:g} of the whole range, write {255 * budget:.3g}"
         )
     return budget
 

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from .inputs.classes import first_label
+from .inputs.classes import first_label, top_labels
 from .inputs.images import BUNDLED_PHOTOS, Size, read_image
 from .records.manifest import Probe
 
 _KEPT = 10  # The highest logits of each image are stored.
 _TOLERANCE = 0.1  # This covers bfloat16 and another resizing filter, but not other weights.
+_MOSTLY = 0.75
 _LEAST_PROBABILITY = 1e-30
 
 
@@ -38,9 +39,19 @@ def _less_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return np.asarray(values - (np.bincount(index, values) / counts)[index])
 
 
-def matches(probe: Probe, scores: np.ndarray) -> bool:
-    """Whether these scores of the probe images are the same model's, as logits or probabilities."""
-    if scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=0.02):
+def matches(probe: Probe, scores: np.ndarray) -> bool | None:
+    """Whether these scores of the probe images are the same model's, as logits or probabilities.
+
+    None if they are too coarse to tell, as when only the winning class is marked.
+    """
+    theirs = [next(iter(logits)) for logits in probe]
+    same_answers = np.mean(top_labels(scores) == theirs) >= _MOSTLY
+    if (
+        max(len(np.unique(row)) for row in scores) <= 2 < scores.shape[1]
+        or len(np.unique(scores)) <= 2
+    ):
+        return None if same_answers else False
+    if scores.min() >= 0 and np.allclose(scores.sum(axis=1), scores[0].sum(), rtol=0.02):
         scores = np.log(np.where(scores > _LEAST_PROBABILITY, scores, np.nan))
     first = first_label(scores.shape[1])
     cells = [
@@ -50,7 +61,7 @@ def matches(probe: Probe, scores: np.ndarray) -> bool:
         if 0 <= label - first < scores.shape[1] and np.isfinite(scores[image, label - first])
     ]
     if len(cells) < 2 * len(probe):
-        return False
+        return None if same_answers else False
     images, labels, *both = np.array(cells).T
     centred = [_less_means(values, images) for values in both]
     if len(set(labels)) > _KEPT:

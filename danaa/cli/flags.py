@@ -66,10 +66,19 @@ class Parser(argparse.ArgumentParser):
         return parsed, unknown
 
 
+def _levels(text: str) -> float:
+    try:
+        return float(grey_levels(text))
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"write grey levels, as 16 or 16/255, not {text}"
+        ) from None
+
+
 def _add_attack_options(parser: Parser) -> None:
     group = parser.add_argument_group("attack options")
     for name in OPTIONS:
-        kind = grey_levels if name in IN_GREY_LEVELS else float
+        kind = _levels if name in IN_GREY_LEVELS else float
         group.add_argument(f"--{name}", type=kind, metavar="N", help=option_help(name))
 
 
@@ -104,7 +113,7 @@ def _add_weights(parser: Parser, one_file: bool = False) -> None:
     group.add_argument(
         "--checkpoint_dir",
         metavar="FOLDER",
-        help="looked in before ./checkpoints, ./models_tf and the cache",
+        help="looked in before ./checkpoints, ./models_tf, ./models and the cache",
     )
     group.add_argument(
         "--weights",
@@ -217,7 +226,7 @@ def _verify(parser: Parser) -> None:
     )
     parser.add_argument(
         "--max_epsilon",
-        type=grey_levels,
+        type=_levels,
         metavar="N",
         help=f"the budget to check (default: from the manifest, else {MAX_EPSILON:g})",
     )

@@ -36,7 +36,7 @@ class Picture(NamedTuple):
 
 
 def new_run(title: str, names: list[str], budget: float | None, making: Making | None) -> Run:
-    run = Run(title, names, Perturbation(budget=budget))
+    run = Run(title, names, Perturbation(budget=MAX_EPSILON if budget is None else budget))
     if making:
         run.attack, run.precision, run.image_size = (
             making.attack,
@@ -108,8 +108,7 @@ def _settle_resizing(images: ImageSet) -> None:
     if not resized:
         return
     images.preparation, largest = best_fit(resized, read)
-    budget = run.perturbation.budget
-    if largest > (MAX_EPSILON if budget is None else budget) + TRUNCATION:
+    if largest > (run.perturbation.budget or 0) + TRUNCATION:
         raise InputError(
             f"the images of {run.title} have another size than their originals, and no usual "
             f"resizing brings them within the budget (the nearest leaves {largest:g}: "

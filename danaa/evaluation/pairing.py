@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..defaults import AUTHORS_IMAGES, MAX_EPSILON
+from ..defaults import AUTHORS_IMAGES
 from ..inputs import nips2017
 from ..inputs.classes import is_imagenet
 from ..inputs.images import ImageReader, image_name, list_images, read_image, survey
@@ -104,13 +104,12 @@ def pair_folder(
         place = folder.resolve()
         clean = {name: path for name, path in clean.items() if place not in path.resolve().parents}
         adversarial = _under_originals_names(adversarial, clean)
-        max_epsilon = MAX_EPSILON if max_epsilon is None else max_epsilon
     expected = dict.fromkeys(only or (manifest.images if manifest else clean))
     names = [name for name in clean if name in adversarial and name in expected]
     if not names:
         raise InputError(
             f"no image of {folder} ({some(adversarial, 2)}) has its name in {originals} "
-            f"({some(clean, 2)})"
+            f"({some(clean, 2)}); name each output as its original, or check --ori_path"
         )
     survey({name: adversarial[name] for name in names})
     hashes = survey({name: clean[name] for name in names})

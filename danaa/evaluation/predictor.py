@@ -142,6 +142,12 @@ class Predictor:
             new_keys, title = list(new), f"{self.target.title} {defense.name}".strip()
             with progress(title, len(new), keep=False) as bar:
                 for places, scores in self._batches(list(new.values()), defense):
+                    if not np.ptp(scores, axis=1).all():
+                        raise InputError(
+                            f"{title} gives some images equal scores for every class, which is no "
+                            "answer; to reject an image, raise the score of a class that stands "
+                            "for that"
+                        )
                     labels = zip(places, top_labels(scores).tolist(), strict=True)
                     found = {new_keys[place]: label for place, label in labels}
                     self._known.update(found)

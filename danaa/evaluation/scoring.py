@@ -1,5 +1,6 @@
 """Scoring sets of images on targets, one model in memory at a time."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -18,7 +19,7 @@ from ..messages import InputError, log, warn
 from ..models.model import Model, check_classes, refuse_copies
 from ..records.caveats import assess, merged
 from ..records.manifest import Flips, Source
-from ..records.results import Caveat, Results, Score
+from ..records.results import Caveat, Results, Run, Score
 from ..session import Session
 from ..storage import now, versions
 from .defenses import Defense
@@ -117,9 +118,25 @@ def _score(
         again = predictor.predict([before[place] for place in order], defense, trial=1)
         score.self_disagreement = Flips(int(np.sum(again != clean[order])), len(order))
     if white_box is None:
-        text = f"the source's weights are gone, so {target.title} may be white-box unmarked"
+        text = (
+            f"{target.title} may be white-box unmarked: its scores are too coarse to compare with "
+            "the source's, or the source's weights are gone"
+        )
         score.caveats.append(Caveat("unknown_source", text))
     return score
+
+
+def _refuse_other_base(run: Run, judge: Model) -> None:
+    """A model of unknown class order settled the base, so it may be the one that is off by one."""
+    for score in run.scores if run.labels else []:
+        if score.model == judge.name:
+            continue
+        gaps = Counter(np.subtract(score.clean_predictions, run.labels or []).tolist())
+        if max(gaps[-1], gaps[1]) >= max(2, 3 * gaps[0], len(run.images) / 2) and not score.defense:
+            raise InputError(
+                f"{judge.name} and {score.model} disagree by one class on the base of "
+                f"{run.label_origin}; check how each numbers its classes"
+            )
 
 
 def evaluate(
@@ -167,6 +184,8 @@ def evaluate(
             predictor.unload()
     order = [target.name for target in targets]
     for run in runs:
+        if not (judge := predictors[0].target).is_standard and len(targets) > 1:
+            _refuse_other_base(run, judge)
         run.scores.sort(key=lambda score: order.index(score.model))
         run.sources = [replace(source, probe=None) for source in run.sources]
         assess(run)

@@ -36,8 +36,9 @@ def _verdict(scores: Sequence[tuple[Run, Score]], names: Sequence[str]) -> Verdi
         return CurvePoint(epsilon, attacks, accuracy)
 
     valid = [(run, score) for run, score in scores if not score.void]
+    counted = valid or [(run, score) for run, score in scores if {*names} <= {*run.images}]
     holds = np.all(
-        [correct(run, score.clean_predictions) for run, score in valid or scores], axis=0
+        [correct(run, score.clean_predictions) for run, score in counted if run.labels], 0
     )
     curve = {0.0: point(0.0, 0)}
     for count, (run, score) in enumerate(sorted(valid, key=lambda pair: _epsilon(pair[0])), 1):
@@ -54,10 +55,11 @@ def add_verdicts(results: Results, sets: Sequence[ImageSet]) -> None:
     """For each target and epsilon, the accuracy under the worst attack for each image.
 
     An image holds if it is predicted correctly when clean and under every run within the epsilon.
-    Only images that all the runs made from the same original are counted.
+    Only images that all the runs made from the same original are counted, void runs apart.
     """
     runs = results.runs
-    names = [name for name in runs[0].images if _have_one_original(sets, name)]
+    sets = [each for each in sets if not all(score.void for score in each.run.scores)] or sets
+    names = [name for name in sets[0].run.images if _have_one_original(sets, name)]
     labels = [images.labels.values for images in sets if images.labels]
     if len(labels) < len(sets):
         results.no_verdict = "it needs labels for every folder"

@@ -50,7 +50,8 @@ class WhiteBoxes:
                 probes.append(
                     self._probe_afresh(source.model, theirs.path, theirs.fingerprint, size)
                 )
-            if any(matches(probe, predictor.probe(size)) for probe in probes if probe):
+            outcomes = [matches(probe, predictor.probe(size)) for probe in probes if probe]
+            if any(outcomes):
                 return True
-            is_sure = is_sure and any(probes)
+            is_sure = is_sure and bool(outcomes) and None not in outcomes
         return False if is_sure else None

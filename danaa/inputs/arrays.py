@@ -91,7 +91,7 @@ def checked_labels(labels: Any, names: Sequence[str]) -> Labels | None:
         )
     return Labels(
         dict(zip(names, values.tolist(), strict=True)),
-        "the labels",
+        "the list of labels",
         given=True,
         column=values.tolist(),
         rows={name: row for row, name in enumerate(names)},

@@ -42,6 +42,7 @@ class LabelFile:
     entries: dict[str, Entry]  # Images that the file does not name are left out.
     column: list[Entry]  # Every label, in the file's order.
     is_positional: bool = False
+    has_heading: bool = False
     says_true: bool = False  # The heading calls them the true labels.
 
 
@@ -180,7 +181,7 @@ def _read_layout(path: Path, rows: list[Row], names: Collection[str], positions:
             if title == _BOXES_HEADING:
                 body = [_without_boxes(row, columns[1]) for row in body]
             found = _by_name(path, body, columns, header.width, names)
-            return replace(found, says_true=title in _TRUTH_HEADINGS)
+            return replace(found, has_heading=True, says_true=title in _TRUTH_HEADINGS)
     start = next(
         (index for index, row in enumerate(rows) if _looks_like_label(row.cells[-1])), len(rows)
     )

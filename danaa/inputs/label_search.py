@@ -17,8 +17,9 @@ NO_LABELS = "none"
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl")
 _DEVKIT_FILE = re.compile("ILSVRC.*validation_ground_truth", re.IGNORECASE)
 _NOT_THE_TRUTH = re.compile(
-    "pred|target|guess|pseudo|submission|result|output|infer", re.IGNORECASE
+    "pred|target|guess|pseudo|submission|result|output|infer|top.?[15]", re.IGNORECASE
 )
+_THE_TRUTH = re.compile("label|truth|class|annot|meta|^(gt|val|test|train|dev)", re.IGNORECASE)
 
 
 def _from_file(path: Path, file: LabelFile) -> Labels:
@@ -93,7 +94,9 @@ def _candidates(
         if file.entries and is_suspect and not file.says_true:
             log.info("Not taken for the true labels, by its name: %s; --labels would use it", path)
         elif file.entries:
-            yield _from_file(path, file)
+            is_declared = file.has_heading or _THE_TRUTH.search(path.stem)
+            doubt = f"nothing but its nearness says that {path.name} holds them; give --labels"
+            yield replace(_from_file(path, file), doubt=None if is_declared else doubt)
 
 
 def _agree(first: Labels, second: Labels) -> bool:
@@ -110,7 +113,7 @@ def _nearby(folder: Path, names: Collection[str], recorded: Path | None) -> Labe
     """Files in the images' folder and the two above it. Nearness is no evidence of truth."""
     tables = dict.fromkeys([*([recorded] if recorded else []), *_nearby_tables(folder)])
     found = list(_candidates(tables, names, recorded))
-    fullest = max(found, key=lambda labels: len(labels.values), default=None)
+    fullest = max(found, key=lambda labels: (len(labels.values), not labels.doubt), default=None)
     if not fullest:
         for path in filter(lambda path: _DEVKIT_FILE.match(path.name), tables):
             with suppress(NotTableError):

@@ -1,13 +1,14 @@
 """Labels, and settling them against a model's clean predictions."""
 
-import math
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from ..messages import InputError, log, some, warn, whole_number
 from .classes import highest_label
 from .sampling import spread
+from .shifts import find_shift
 
 DEVKIT_ORDER = (
     "ImageNet's devkit numbers the classes in another order than models do; "
@@ -15,8 +16,7 @@ DEVKIT_ORDER = (
 )
 _SAMPLE, _TAIL = 16, 4  # A line too few or too many always shifts the last labels.
 _LEAST_LEAD = 2  # One prediction can be off by one class through the model's own error.
-_SHIFTS = (-1, 1, -2, 2, -3, 3)
-_CHANCE_OF_FALSE_SHIFT = 1e-4
+_MIXED, _MANY_CLASSES = 3, 100  # Among so many classes, so many errors by one are no accident.
 
 Predictions = Mapping[str, int]
 
@@ -50,25 +50,11 @@ class Labels:
         return self
 
     def refuse_shift(self, predicted: Predictions, bases: Sequence[int]) -> None:
-        """Stop if, from some row on, the predictions fit the neighbouring rows better."""
-        last_first = sorted(
-            (name for name in predicted if name in self.rows), key=self.rows.__getitem__
-        )[::-1]
-        counts = Counter(self.column)
-        if len(counts) < 2:
-            return
-        # With few classes, a prediction often equals a neighbour's label by chance.
-        pairs = len(self.column) * (len(self.column) - 1)
-        chance = max(sum(count * (count - 1) for count in counts.values()) / pairs, 0.02)
-        enough = math.log(_CHANCE_OF_FALSE_SHIFT) / math.log(chance)
-        for base, shift in ((base, shift) for base in bases for shift in _SHIFTS):
-            lead, leads = 0, {}
-            for name in last_first:
-                row, top = self.rows[name], predicted[name] - 1 + base
-                lead += 0 <= row + shift < len(self.column) and self.column[row + shift] == top
-                lead -= self.column[row] == top
-                leads[name] = lead
-            if leads and leads[first := max(leads, key=leads.__getitem__)] >= enough:
+        names = sorted(self.rows.keys() & predicted.keys(), key=self.rows.__getitem__)
+        rows, tops = (np.array([each[name] for name in names]) for each in (self.rows, predicted))
+        for base in bases:
+            if found := find_shift(self.column, rows, tops - 1 + base):
+                first, shift = names[found[0]], found[1]
                 side, fault = ("above", "missing") if shift < 0 else ("below", "extra")
                 raise InputError(
                     f"{self.origin} is shifted: from {first} on, or earlier, the clean predictions "
@@ -144,8 +130,10 @@ def settle(
             f"cannot tell the base of {labels.origin}, 0 or 1: {evidence}; "
             "check the labels and their class order, or state --label_base"
         )
-    is_backed = fits and (is_known or base == best)
-    if not is_backed:
-        warn(f"{labels.origin} may not belong to these images: {evidence}")
+    doubt = labels.doubt if fits and (is_known or base == best) else evidence
+    if not is_known and classes >= _MANY_CLASSES and min(agreeing) >= _MIXED:
+        doubt = f"they may mix both bases: {evidence}"
+    if doubt:
+        warn(f"{labels.origin} may not belong to these images: {doubt}")
     log.info("Labels: %s, base %d (%s)", labels.origin, base, evidence)
-    return replace(_counting_from_one(labels, base, classes), doubt=None if is_backed else evidence)
+    return replace(_counting_from_one(labels, base, classes), doubt=doubt)

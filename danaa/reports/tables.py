@@ -189,6 +189,7 @@ def verdict_tables(results: Results) -> list[Table]:
         return []
     attacked = {point.epsilon for each in results.verdicts for point in each.curve if point.attacks}
     epsilons, rows = sorted(attacked), []
+    most = max(verdict.curve[-1].attacks for verdict in results.verdicts)
     for verdict in results.verdicts:
         points = {point.epsilon: point for point in verdict.curve if not verdict.void}
         rates = [points[each].accuracy if each in points else None for each in epsilons]
@@ -200,7 +201,7 @@ def verdict_tables(results: Results) -> list[Table]:
             ]
         )
     title = (
-        f"Accuracy (%) under the worst of {len(results.runs)} attacks, "
+        f"Accuracy (%) under the worst of {most} attacks, "
         f"on the {results.verdicts[0].curve[0].accuracy.total} images that they share"
     )
     notes = [

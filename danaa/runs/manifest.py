@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..checkpoints.files import sha256_of
 from ..inputs.images import BUNDLED_PHOTOS, RUN_MARKER, pixel_digest
 from ..messages import InputError, some
 from ..probes import agree
@@ -61,10 +62,16 @@ def input_folder(manifest: Manifest, run_folder: Path) -> Path:
     recorded = manifest.input
     if recorded.bundled:
         return BUNDLED_PHOTOS
-    places = [recorded.path, recorded.relative_path or recorded.path]
-    some_file = next(iter(manifest.images.values())).file
+    places = [recorded.relative_path or recorded.path, recorded.path]
+    image = next(iter(manifest.images.values()))
+
+    def fitness(folder: Path) -> tuple[bool, bool]:
+        file = folder / image.file
+        return file.is_file(), file.is_file() and sha256_of(file) == image.sha256
+
+    # In a copy of a whole project both fit, and the copy's own come first.
     folders: list[Path] = [(run_folder.resolve() / place).resolve() for place in places]
-    for folder in sorted(folders, key=lambda folder: not (folder / some_file).exists()):
+    for folder in sorted(folders, key=fitness, reverse=True):
         if folder.is_dir():
             return folder
     raise InputError(f"the originals are no longer in {recorded.path}; give --ori_path")

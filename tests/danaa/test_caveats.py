@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import danaa as api
 from tests.conftest import only_run, read_csv, read_json, save, write_lines
 from tests.tiny import ARCHITECTURE, picture, weights_of, write_checkpoint
 
@@ -181,3 +182,16 @@ def test_an_attack_that_fails_on_its_source_is_never_bold(reproduce):
 def test_a_failed_attack_shows_when_its_source_is_no_target(attack, verify):
     attack("--max_epsilon", 1).ok()
     assert "predictions of its own source" in verify("--models", "adv_tiny").ok().out
+
+
+def test_a_void_folder_does_not_narrow_the_verdict(attack, verify, pictures):
+    attack().ok()
+    save(pictures[0][0], "void/1.png", 60)
+    outcome = verify("void", "--ori_path", "data/images", "--models", "tiny").ok()
+    assert "worst of 1 attacks, on the 7 images" in outcome.out
+    assert "left out, as void: void" in outcome.out
+
+
+def test_mispaired_arrays_are_void(tiny_models, pictures):
+    with pytest.warns(api.DanaaWarning, match="over the budget of 16"):
+        assert api.verify(pictures[0][::-1], *pictures, models="tiny")["tiny"]["void"]

@@ -176,3 +176,48 @@ def test_the_authors_commands_in_their_own_layout(danaa, dataset, tiny_models, p
     flags = ["--ori_path", "./dataset/images/", "--output_dir", "./outputs/DANAA/"]
     danaa("verify", *flags, "--models", "tiny", "adv_tiny").ok()
     assert [row["images"] for row in read_csv("outputs/DANAA/results.csv")] == ["7", "7"]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [lambda rows: rows[:5] + rows[10:] + [5] * 5, lambda rows: rows[:2] + rows[3:11] + rows[10:]],
+    ids=["five lines lost", "one lost and a later one doubled"],
+)
+def test_longer_shifts_and_those_that_end(lay_out, score, edit):
+    write_lines("set/labels.txt", edit(lay_out([str(number) for number in range(1, 17)])))
+    score().refused("is shifted")
+
+
+@pytest.mark.parametrize(
+    ("classes", "accuracy"), [(2, 0.6), (10, 0.3), (10, 0.9), (1000, 0.01), (1000, 0.7)]
+)
+@pytest.mark.parametrize("is_ordered", [False, True])
+def test_a_models_own_errors_are_no_shift(classes, accuracy, is_ordered):
+    from danaa.inputs.shifts import find_shift
+
+    random = np.random.default_rng(0)
+    for count in [20, 200, 5000] * 5:
+        labels = random.integers(0, classes, count)
+        labels = np.sort(labels) if is_ordered else labels
+        errors = (labels + random.choice([-2, -1, 1, 2, 77], count)) % classes
+        predicted = np.where(random.random(count) < accuracy, labels, errors)
+        if not is_ordered or accuracy > 0.5:
+            assert find_shift(labels.tolist(), np.arange(count), predicted) is None
+
+
+def test_labels_that_mix_both_bases_or_are_not_declared(lay_out, score):
+    names = [str(number) for number in range(1, 17)]
+    labels = lay_out(names)
+    write_lines("set/val/mine.csv", map("{},{}".format, names, labels))
+    assert "nothing but its nearness" in score().ok().out
+    mixed = write_lines("mixed.txt", [*labels[:13], *(label - 1 for label in labels[13:])])
+    assert "may mix both bases" in score("--labels", mixed).ok().out
+
+
+def test_a_copied_project_reads_its_own_labels(attack, danaa, pictures):
+    attack().ok()
+    for folder in ("data", "adv"):
+        shutil.copytree(folder, f"copy/{folder}")
+    write_lines("copy/data/labels.txt", [500, *pictures[1][1:]])
+    danaa("verify", "--adv_path", "copy/adv", "--models", "tiny").ok()
+    assert only_run("copy/adv")["labels"][0] == 500

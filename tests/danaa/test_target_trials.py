@@ -188,3 +188,36 @@ def test_an_interruption_promises_nothing_for_a_function(danaa, monkeypatch):
     monkeypatch.setattr("os._exit", lambda status: status)
     assert "carries on" in danaa("verify", "--models", "tiny").err
     assert "scored afresh" in danaa("verify", "--models", "own.py:scores").err
+
+
+def test_a_source_that_gives_percentages_or_only_its_answer():
+    model = small_model()
+    result = api.attack([picture(seed, 32) for seed in range(3)], model=model, **SMALL)
+
+    def percent(images):
+        return 100 * keras.ops.softmax(model(images / 127.5 - 1))
+
+    def answer(images):
+        return np.eye(10)[np.argmax(percent(images), 1)]
+
+    scores = api.verify(result, models=[percent, answer])
+    assert scores["percent"]["white_box"]
+    assert "unknown_source" in [caveat["kind"] for caveat in scores["answer"]["caveats"]]
+
+
+def test_equal_scores_for_a_rejected_image_are_no_success(colours, verify):
+    rejecting = " * (abs(np.diff(images.astype(int)[:, 0, :4], axis=1)).sum((1, 2)) == 0)[:, None]"
+    write_lines("own.py", ["import numpy as np", BY_COLOUR + rejecting])
+    verify(*colours, "own.py:scores").refused("equal scores for every class")
+
+
+def test_two_own_targets_that_disagree_on_the_base(colours):
+    def right(images):
+        return np.pad(images.mean(axis=(1, 2)), [(0, 0), (1, 1)])
+
+    def shifted(images):
+        return np.roll(right(images), -1, axis=1)
+
+    labels = write_lines("own.txt", [1, 2, 3] * 2)
+    with pytest.raises(ValueError, match="shifted and right disagree by one"):
+        api.verify_folder("adv", "val", labels=labels, models=[shifted, right])
