@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from .exported import Endpoint, Graph, Step
 
 # Depth is the share of the network's multiplications that come before a layer.
-_BLOCK_DEPTH = 1 / 2  # for networks of one resolution, such as ViTs; see docs/pytorch-models.md
-_STAGE_DEPTH = 0.35  # the slim networks' defaults lie around it
+_DEPTH = 0.35  # near ResNet-50's `layer2` and ViT-B's best block; see docs/pytorch-models.md
 _LEEWAY = 0.25
 _NESTING_COST = 0.1  # in depth, so that a whole block wins over a part of one
 
@@ -40,7 +39,7 @@ def _bottlenecks(graph: Graph) -> set[str]:
 
 
 def default_layer(graph: Graph, endpoints: Mapping[str, Endpoint]) -> str | None:
-    """The end of a stage about a third of the way in, or failing that a block near the middle."""
+    """The end of a stage about a third of the way in, or failing that a block as deep."""
     depths, bottlenecks = _depths(graph), _bottlenecks(graph)
     depth = {path: depths[endpoint.step] for path, endpoint in endpoints.items()}
     # Backwards, so that a tie goes to the last module, which is the activation.
@@ -56,11 +55,11 @@ def default_layer(graph: Graph, endpoints: Mapping[str, Endpoint]) -> str | None
         if path in grids and path in trunk:
             stages[endpoints[path].layer.grid].append(path)
     ends = [min(stage, key=lambda path: distance(path, 1)) for stage in stages.values()]
-    if near := [path for path in ends[1:] if abs(depth[path] - _STAGE_DEPTH) < _LEEWAY]:
-        return min(near, key=lambda path: abs(depth[path] - _STAGE_DEPTH))
+    if near := [path for path in ends[1:] if abs(depth[path] - _DEPTH) < _LEEWAY]:
+        return min(near, key=lambda path: abs(depth[path] - _DEPTH))
 
     def faults(path: str) -> tuple[bool, bool, bool, float]:
-        is_far = abs(depth[path] - _BLOCK_DEPTH) > _LEEWAY
-        return is_far, path not in grids, path not in trunk, distance(path, _BLOCK_DEPTH)
+        is_far = abs(depth[path] - _DEPTH) > _LEEWAY
+        return is_far, path not in grids, path not in trunk, distance(path, _DEPTH)
 
     return min(paths, key=faults, default=None)

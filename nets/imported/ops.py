@@ -19,6 +19,16 @@ def _hardsigmoid(x: tf.Tensor) -> tf.Tensor:
     return tf.nn.relu6(x + 3) / 6
 
 
+def _gelu(x: tf.Tensor, approximate: bool) -> tf.Tensor:
+    """`tf.nn.gelu` takes two to seven times as long on a CPU, in its `erfc` or its `pow`."""
+    wide = tf.cast(x, tf.float32)
+    if approximate:
+        gate = tf.sigmoid(math.sqrt(8 / math.pi) * wide * (1 + 0.044715 * tf.square(wide)))
+    else:
+        gate = 0.5 + 0.5 * tf.math.erf(wide * math.sqrt(0.5))
+    return x * tf.cast(gate, x.dtype)
+
+
 def _comparison(compare: Function) -> Function:
     """Truth values are held as 0 and 1."""
     return lambda x, y: tf.cast(compare(x, y), x.dtype)
@@ -29,7 +39,7 @@ ACTIVATIONS: dict[str, Function] = {
     "relu": tf.nn.relu,
     "relu6": tf.nn.relu6,
     "leaky_relu": tf.nn.leaky_relu,
-    "gelu": tf.nn.gelu,
+    "gelu": _gelu,
     "sigmoid": tf.sigmoid,
     "tanh": tf.tanh,
     "softplus": tf.nn.softplus,

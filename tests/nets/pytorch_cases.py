@@ -243,11 +243,12 @@ def cases():
         "einsum": [Apply(lambda x, w: torch.einsum("nchw,cwd->ndh", x, w), w=parameter(6, 18, 2))],
         "attention_causal": [attention(is_causal=True, scale=0.3)],
         "attention_masked": [attention(attn_mask=torch.rand(13, 13) < 0.8)],
-        "detached": [lambda x: x * x.detach()],
+        "detached": [lambda x: x * x.detach() + x * x.data],
         "slice_in_place": [changed(lambda x: x[:, 1:4, :, 2:].mul_(x[:, :3, :, 2:].tanh()))],
         "slice_assigned": [filled, changed(lambda x: x[:, :, :2].fill_(1))],
         "unused_unhandled": [lambda x: (x.sort(1), x)[1]],
         # These must be refused.
+        "images_paired": [lambda x: ((x.flatten(1) @ x.flatten(1).T).softmax(1) @ x.flatten(1))],
         "unknown_op": [lambda x: x.cumsum(1).sort(2)[0]],
         "max_pool_dilated": [nn.MaxPool2d(2, dilation=2)],
         "rounded_division": [lambda x: x + x.div(2, rounding_mode="floor")],

@@ -29,9 +29,10 @@ attention_masked detached slice_in_place slice_assigned unused_unhandled conv_tr
 """
 MODELS = ["resnet", "vit", "layouts", "grey"]
 EVERY_CASE = [*OPS.split(), *MODELS, "no_layers"]
-RESNET_QUICKLY = [
-    name if name == "resnet" else pytest.param(name, marks=pytest.mark.slow) for name in EVERY_CASE
-]
+
+
+def slow_but_for(names, quick):
+    return [name if name == quick else pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +79,8 @@ def test_logits_and_gradient_are_pytorchs(load, name, monkeypatch):
     assert error(gradient, seen["gradient"]) < 1e-4
 
 
-@pytest.mark.parametrize("name", RESNET_QUICKLY)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", EVERY_CASE)
 def test_xla_compiles_it(load, name):
     exported, seen = load(name)
     logits, gradient = logits_and_gradient(ImportedNetwork(exported, for_xla=True), True)(
@@ -88,7 +90,7 @@ def test_xla_compiles_it(load, name):
     assert error(gradient, seen["gradient"]) < 1e-4
 
 
-@pytest.mark.parametrize("name", RESNET_QUICKLY)
+@pytest.mark.parametrize("name", slow_but_for(EVERY_CASE, "resnet"))
 def test_bfloat16_is_near(load, name):
     exported, seen = load(name)
     logits, gradient = logits_and_gradient(ImportedNetwork(exported, "bfloat16"))(seen["images"])
@@ -97,7 +99,7 @@ def test_bfloat16_is_near(load, name):
     assert error(gradient, seen["gradient"]) < 0.3  # rounding moves maxima and kinks
 
 
-@pytest.mark.parametrize("name", [*MODELS, "branches", "shapes", "slice_in_place", "shared_conv"])
+@pytest.mark.parametrize("name", slow_but_for([*MODELS, "branches", "shapes", "slice_in_place", "shared_conv"], "layouts"))
 def test_layers_and_their_gradients_are_what_hooks_see(load, name):
     exported, seen = load(name)
     network = ImportedNetwork(exported)
@@ -142,7 +144,7 @@ def test_images_need_not_be_square_or_in_colour(load):
 
 def test_default_layers(load):
     defaults = [load(name)[0].default_layer for name in ("resnet", "vit", "grey", "no_layers")]
-    assert defaults == ["layer1", "blocks.1", "1", None]
+    assert defaults == ["layer1", "blocks.0", "1", None]
 
 
 @pytest.mark.parametrize("path", ["layer1.0.conv1", "layer1.0.relu", "layer3"])
@@ -163,7 +165,7 @@ def test_it_stops_at_the_layer_with_batch_norm_folded_and_no_transposes(load):
     assert len(traced.variables) == 2 * 6 + 2
 
 
-@pytest.mark.parametrize("name", ["resnet", pytest.param("vit", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", slow_but_for(["resnet", "vit"], "resnet"))
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_batches_can_run_at_once(load, name, dtype):
     network = ImportedNetwork(load(name)[0], dtype)
@@ -197,6 +199,7 @@ def test_the_logits_are_found_in_the_output(load, name):
         ("branching", "aten.is_nonzero, which hands the images' values to Python"),
         ("through_numpy", "Tensor.numpy"),
         ("batch_size", "div changes with the batch's size"),
+        ("images_paired", "pairs each image with the others of its batch"),
         ("half_precision", "aten.to giving torch.float16"),
         ("dynamic_kernel", "a convolution by a kernel that depends on the images"),
         ("wrong_size", "fails on 13x18x3 images"),
@@ -270,4 +273,4 @@ def test_the_twelve_usual_families_agree_with_pytorch():
     assert [row[-1] for row in rows] == ["passes"] * 12
     defaults = {row[0]: row[-2] for row in rows}
     assert defaults["resnet50"] == "layer2 (28, 28)"
-    assert defaults["vit_tiny_patch16_224"] == "blocks.5 (14, 14)"
+    assert defaults["vit_tiny_patch16_224"] == "blocks.3 (14, 14)"
