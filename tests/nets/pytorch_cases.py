@@ -248,7 +248,7 @@ def cases():
         "slice_assigned": [filled, changed(lambda x: x[:, :, :2].fill_(1))],
         "unused_unhandled": [lambda x: (x.sort(1), x)[1]],
         # These must be refused.
-        "images_paired": [lambda x: ((x.flatten(1) @ x.flatten(1).T).softmax(1) @ x.flatten(1))],
+        "images_paired": [lambda x: (x.flatten(1) @ x.flatten(1).T).softmax(1) @ x.flatten(1)],
         "unknown_op": [lambda x: x.cumsum(1).sort(2)[0]],
         "max_pool_dilated": [nn.MaxPool2d(2, dilation=2)],
         "rounded_division": [lambda x: x + x.div(2, rounding_mode="floor")],

@@ -99,7 +99,10 @@ def test_bfloat16_is_near(load, name):
     assert error(gradient, seen["gradient"]) < 0.3  # rounding moves maxima and kinks
 
 
-@pytest.mark.parametrize("name", slow_but_for([*MODELS, "branches", "shapes", "slice_in_place", "shared_conv"], "layouts"))
+@pytest.mark.parametrize(
+    "name",
+    slow_but_for([*MODELS, "branches", "shapes", "slice_in_place", "shared_conv"], "layouts"),
+)
 def test_layers_and_their_gradients_are_what_hooks_see(load, name):
     exported, seen = load(name)
     network = ImportedNetwork(exported)
@@ -260,7 +263,9 @@ def test_a_fresh_process_runs_every_case_without_pytorch_or_a_fused_sum(folder, 
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert "post-ops:sum" not in done.stdout
+    sums = [line for line in done.stdout.splitlines() if "post-ops:sum" in line]
+    # With its oneDNN ops off, TensorFlow still accumulates blocks of a product in oneDNN's sgemm.
+    assert [line for line in sums if onednn == "1" or ",gemm_api," not in line] == []
 
 
 @pytest.mark.slow
