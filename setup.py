@@ -9,7 +9,7 @@ MOVED_INSIDE = {f"danaa.{name}": name for name in ("nets", "checkpoints", "attac
 setup(
     name="danaa",
     version=re.findall(r'__version__ = "(.+)"', Path("danaa/__init__.py").read_text())[0],
-    description="Measure how well adversarial examples transfer between ImageNet classifiers",
+    description="Measure how well adversarial examples transfer between image classifiers",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",

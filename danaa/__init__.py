@@ -1,4 +1,4 @@
-"""Measure how well adversarial examples transfer between ImageNet classifiers.
+"""Measure how well adversarial examples transfer between image classifiers.
 
 Importing this does not import TensorFlow; the first call that needs it does.
 """

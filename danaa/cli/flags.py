@@ -318,7 +318,7 @@ def _fetch(parser: Parser) -> None:
 def build_parser() -> Parser:
     parser = Parser(
         prog="danaa",
-        description="Measure how well adversarial examples transfer between ImageNet classifiers.",
+        description="Measure how well adversarial examples transfer between image classifiers.",
     )
     parser.add_argument("--version", action="version", version=f"danaa {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

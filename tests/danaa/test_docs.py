@@ -1,8 +1,10 @@
 import re
+import shlex
 
 import pytest
 from danaa.attacks.registry import OPTIONS, option_help
 
+from danaa.cli.flags import build_parser
 from tests.conftest import ROOT
 
 
@@ -21,6 +23,17 @@ def test_the_page_on_attacks_shows_the_example_files():
     for name in ("drift_attack.py", "smooth_attack.py"):
         source = (ROOT / "examples" / name).read_text()
         assert source in page("extending.md") and len(source.splitlines()) < 40
+
+
+def test_every_documented_command_is_understood():
+    text = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    commands = re.findall(
+        r"^ *danaa ((?:attack|verify|reproduce|models|fetch) .*)", text.replace("\\\n", ""), re.M
+    )
+    assert len(commands) > 15
+    for command in commands:
+        if "$" not in command and "..." not in command:
+            assert build_parser().parse_args(shlex.split(command, comments=True)).command
 
 
 @pytest.mark.parametrize(

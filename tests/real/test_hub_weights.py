@@ -54,6 +54,30 @@ def test_clean_accuracy_on_the_nips_images():
     assert accuracy == pytest.approx({"inception_v4": 96.5, "inception_resnet_v2": 100}, abs=0.5)
 
 
+@pytest.mark.skipif(not find_spec("timm"), reason="needs the timm extra")
+def test_a_timm_source_is_imported_once_and_fools_pytorchs_own_copy(danaa, monkeypatch):
+    name = "timm:resnet18.a1_in1k"
+    flags = ["attack", "--model_name", name, "--preset", "fast", "--output_dir", "adv"]
+    assert "Importing" in danaa(*flags, "--limit", 2).ok().err
+    with monkeypatch.context() as patch:
+        patch.setattr("danaa.models.python_models.Worker", None)
+        assert "Made 2 images" in danaa(*flags).ok().out
+    danaa("verify", "--adv_path", "adv", "--models", name).ok()
+    (row,) = read_csv("adv/results.csv")
+    assert (row["white_box"], row["flip_rate"], row["caveats"]) == ("True", "100.0", "")
+
+
+@pytest.mark.skipif(not find_spec("timm"), reason="needs the timm extra")
+def test_timms_port_of_the_source_is_white_box(danaa):
+    danaa(
+        "attack", "--attack_method", "MIM", "--num_iter", 2, "--limit", 1, "--output_dir", "a"
+    ).ok()
+    danaa(
+        "verify", "--adv_path", "a", "--models", "timm:inception_v4.tf_in1k,timm:resnet18.a1_in1k"
+    ).ok()
+    assert [row["white_box"] for row in read_csv("a/results.csv")] == ["True", "False"]
+
+
 def documented_commands(page):
     blocks = re.findall(
         r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.S
@@ -139,6 +163,14 @@ def test_the_main_job_from_an_install_beside_the_users_own_nets_and_attacks(orig
         "inception_v4",
         "inception_resnet_v2",
     ]
+    if origin == "wheel":
+        shutil.copy(ROOT / "examples" / "drift_attack.py", ".")
+        flags = "--sources inception_v4 --models inception_v4 --attacks drift_attack.py:Drift"
+        flags += " --views 2 --sweep jitter=0.2 --num_iter 2 --limit 1 --input_dir"
+        command = [site / "bin" / "danaa", "reproduce", *flags.split(), site / "danaa/data/photos"]
+        subprocess.run(command, env=environment, check=True)
+        rows = read_csv("outputs/reproduce/results.csv")
+        assert [(row["jitter"], row["passes"]) for row in rows] == [("0.1", "5.0"), ("0.2", "5.0")]
     script = (
         "import danaa, danaa.nets, numpy\n"
         f"assert danaa.nets.__file__.startswith({str(site)!r})\n"
