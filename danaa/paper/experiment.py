@@ -38,7 +38,7 @@ from ..runs.attacker import Attacker
 from ..runs.filling import fill_folders
 from ..runs.run_folder import Shard, inspect
 from ..runs.run_inputs import Inputs
-from ..runs.sources import Sources
+from ..runs.sources import Sources, check_shared
 from ..session import ImageSize, Session, SourceChoice
 from .claims import claims, danaa_against_naa
 from .grid import Variant, sharing_weights, variants
@@ -171,13 +171,15 @@ def run_experiment(
         *(len(groups), len(grid), total, len(targets)),
     )
     check_targets(every_model)
+    classes: dict[str, int] = {}
     for group in groups[1:]:  # A fault in a later source must not wait for the earlier ones' work.
-        _load(session, group, grid)
+        classes |= _load(session, group, grid)[0].classes
     for group in groups:
         gc.collect()
         began, (loaded, fitted) = time.perf_counter(), _load(session, group, grid)
         attacker = Attacker(loaded, session, total)
         if group is groups[0]:
+            check_shared(loaded.classes | classes)
             _try_out(targets, defenses, inputs, loaded)
             inputs.settle_labels(attacker, label_base)
             _require_labels(inputs)

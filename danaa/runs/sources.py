@@ -1,13 +1,14 @@
 """The loaded models that a run's images are made on."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..attacks.attack import Attack
 from ..attacks.options import SettingError
 from ..attacks.source import Source
 from ..attacks.trial import try_out
+from ..inputs.classes import is_imagenet
 from ..messages import InputError, blamed_on, log, warn
 from ..models.model import check_classes, refuse_copies
 from ..nets.interface import Network, NetworkError
@@ -25,6 +26,14 @@ def _network(choice: SourceChoice, device: Device, precision: str) -> Network:
     return network
 
 
+def check_shared(classes: Mapping[str, int]) -> None:
+    """Sources are all aimed at one set of labels."""
+    check_classes(classes, are_imagenets=False)
+    if len({count for count in classes.values() if not is_imagenet(count)}) > 1:
+        counts = ", ".join(f"{name} has {count}" for name, count in classes.items())
+        raise InputError(f"sources must have the same classes, but {counts}")
+
+
 class Sources:
     """Images take the largest source's size, and each source resizes them in its own graph."""
 
@@ -38,9 +47,7 @@ class Sources:
             model.name: network.classes
             for model, network in zip(models, self.networks, strict=True)
         }
-        check_classes(self.classes, are_imagenets=False)
-        if len(set(self.classes.values()) - {1000, 1001}) > 1:
-            raise InputError(f"sources must share their classes, but they have {self.classes}")
+        check_shared(self.classes)
         if all(model.own_precision for model in models):
             self.precision = str(models[0].own_precision)
             if session.wanted_precision not in ("auto", self.precision):

@@ -133,6 +133,12 @@ def test_unfit_sources_are_refused(run, tiny_models, model, flags, words):
     assert not Path("adv").exists()
 
 
+def test_a_later_source_with_other_classes_stops_reproduce(reproduce):
+    build().save("own.keras")
+    reproduce("--sources", "own.keras@0:1", "--attacks", "MIM").refused("has 10 classes")
+    assert not Path("out").exists()
+
+
 def test_a_stored_name_never_runs_a_file(attack, verify):
     attack("--limit", 1).ok()
     write_lines("mine.py", ["open('ran', 'w')"])
