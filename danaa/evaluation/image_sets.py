@@ -143,7 +143,11 @@ def measure(images: ImageSet) -> None:
         )
         change = adversarial.astype(np.float32) - clean
         similarity = float(ssim(clean, adversarial)) if min(size) >= _SSIM_WINDOW else np.nan
-        return int(np.abs(change).max()), float(np.mean(change**2)), similarity
+        return (
+            int(run.threat.budget.distance(adversarial, clean)),
+            float(np.mean(change**2)),
+            similarity,
+        )
 
     measured = []
     with progress("Perturbation", len(run.images), keep=False) as bar:

@@ -110,7 +110,10 @@ def _score(
         adversarial_predictions=adversarial.tolist(),
     )
     if run.labels:
-        correct, fooled = clean == run.labels, adversarial != run.labels
+        correct, fooled = (
+            clean == run.labels,
+            np.array([*run.fooled(adversarial.tolist()).values()]),
+        )
         score.clean_accuracy, score.success_rate = share(correct), share(fooled)
         score.success_on_correct = share(fooled[correct])
     if not (target.is_repeatable and defense.is_repeatable(before[0].read())):

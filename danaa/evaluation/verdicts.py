@@ -27,8 +27,8 @@ def _have_one_original(sets: Sequence[ImageSet], name: str) -> bool:
 
 def _verdict(scores: Sequence[tuple[Run, Score]], names: Sequence[str]) -> Verdict:
     def correct(run: Run, predictions: list[int]) -> np.ndarray:
-        outcomes = dict(zip(run.images, np.equal(predictions, run.labels or []), strict=True))
-        return np.array([outcomes[name] for name in names])
+        fooled = run.fooled(predictions)
+        return np.array([not fooled[name] for name in names])
 
     def point(epsilon: float, attacks: int) -> CurvePoint:
         accuracy = share(holds)

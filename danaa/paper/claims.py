@@ -32,8 +32,7 @@ def _paired_runs(runs: Sequence[Run]) -> Iterator[tuple[Run, Run]]:
 
 
 def _fooled(run: Run, score: Score, names: Sequence[str]) -> np.ndarray:
-    outcomes = np.not_equal(score.adversarial_predictions, run.labels or [])
-    by_name = dict(zip(run.images, outcomes, strict=True))
+    by_name = run.fooled(score.adversarial_predictions)
     return np.array([by_name[name] for name in names])
 
 

@@ -1,9 +1,12 @@
 """The results of scoring."""
 
+from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct, field
 
+from ..attacks.threat import Threat
 from .manifest import Attack, Cost, Flips, Sides, Source, Weights
 
 RATES = {
@@ -126,6 +129,15 @@ class Run(Struct):
     @property
     def attack_name(self) -> str:
         return self.attack.name if self.attack else ""
+
+    @property
+    def threat(self) -> Threat:
+        """Every stored run so far is untargeted, under an L-infinity budget."""
+        return Threat()
+
+    def fooled(self, predictions: Sequence[int]) -> dict[str, bool]:
+        outcomes = self.threat.goal.fooled(np.array(predictions), np.array(self.labels))
+        return dict(zip(self.images, outcomes.tolist(), strict=True))
 
     @property
     def options(self) -> dict[str, int | float]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..attacks.threat import LInfinity
 from ..checkpoints.files import sha256_of
 from ..inputs.images import BUNDLED_PHOTOS, RUN_MARKER, pixel_digest
 from ..messages import InputError, some
@@ -43,7 +44,7 @@ def is_own_output(
     if (digest := manifest.images[name].output_sha256) or manifest.outputs_hashed:
         return digest == pixel_digest(pixels)
     return pixels.shape[:2] == size_of(manifest.image_size) and bool(
-        np.abs(pixels.astype(int) - clean()).max() <= manifest.attack.options["max_epsilon"]
+        LInfinity().distance(pixels, clean()) <= manifest.attack.options["max_epsilon"]
     )
 
 
