@@ -25,6 +25,7 @@ class Origin:
     name: str  # for tables and folders
     spec: str  # how the user gave it, without modifiers
     sha256: str | None  # of the file that defines it; None if there is none, as in a notebook
+    trace: str | None = None  # the digest from its trial
 
 
 def _files_beside(path: Path, names: Collection[str]) -> dict[str, Path]:

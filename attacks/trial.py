@@ -1,5 +1,6 @@
 """A short run of a user's attack on a stand-in source, for mistakes that only a run shows."""
 
+import hashlib
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -48,10 +49,19 @@ class _StandIn:
         return [found[name] for name in names]
 
 
-def _unseeded_ops(traced: Any) -> list[str]:
+def _nodes(traced: Any) -> list[Any]:
     graph = traced.graph.as_graph_def()
-    nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
-    return sorted({node.op for node in nodes if _UNSEEDED.match(node.op)})
+    return [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
+
+
+def _digest(traced: Any) -> str:
+    """Of a graph's ops and constants, less the last digits that another CPU may round otherwise."""
+    parts = []
+    for node in _nodes(traced):
+        value = tf.make_ndarray(node.attr["value"].tensor) if node.op == "Const" else np.zeros(0)
+        numbers = np.frexp(value.astype(float)) if value.dtype.kind != "O" else ()
+        parts.append(node.op.encode() + b"".join(np.round(each, 4).tobytes() for each in numbers))
+    return hashlib.sha256(b"".join(sorted(parts))).hexdigest()
 
 
 class _Finite(Filter):
@@ -71,7 +81,7 @@ def _differ(first: Array, second: Array) -> bool:
     return bool(np.mean(~np.isclose(first, second, rtol=1e-4, atol=1e-5)) > _ROUNDING)
 
 
-def _check_runs(attack: Attack, short_run: Callable[..., Tensors], source: Source) -> None:
+def _check_runs(attack: Attack, short_run: Callable[..., Tensors], source: Source) -> str:
     name = attack.name
     random, ranges = np.random.default_rng(0), ((0, 256), (0, 64), (192, 256))
     pixels = np.stack(
@@ -87,10 +97,12 @@ def _check_runs(attack: Attack, short_run: Callable[..., Tensors], source: Sourc
         Program(short_run),
         "take random numbers from task.noise, task.draws or view.draws",
     )
-    if unseeded := _unseeded_ops(program.traced(*with_dark)):
+    traced = program.traced(*with_dark)
+    if unseeded := sorted(node.op for node in _nodes(traced) if _UNSEEDED.match(node.op)):
         raise SettingError(f"{name} uses {unseeded[0]}, which ignores the seed; {advice}")
     images, momentum = (each[0] for each in program(*with_dark))
-    if _differ(momentum, Program(short_run)(*with_dark)[1][0]):
+    again, digest = Program(short_run), _digest(traced)
+    if digest != _digest(again.traced(*with_dark)) or _differ(momentum, again(*with_dark)[1][0]):
         raise SettingError(f"{name} gives other pixels each time, with one seed; {advice}")
     # The momentum shows a slight mixing that its signs hide. Another slot may round otherwise, so
     # there only the images are compared.
@@ -102,10 +114,14 @@ def _check_runs(attack: Attack, short_run: Callable[..., Tensors], source: Sourc
     relabelled = pixels[:2], labels[1:], inputs[2][:2]
     if not attack.method.uses_labels and _differ(momentum, program(*relabelled)[1][0]):
         raise SettingError(f"{name} reads the labels, so it must set uses_labels = True")
+    return digest
 
 
-def try_out(attack: Attack, source: Source) -> None:
-    """Raise `SettingError` unless each result is finite, and follows from its image and seed."""
+def try_out(attack: Attack, source: Source) -> str:
+    """Raise `SettingError` unless each result is finite, and follows from its image and seed.
+
+    Return a digest of the attack's graph, which shows an edit in anything that its code reads.
+    """
     short = {key: value for key, value in _SHORT.items() if key in attack.declared}
     brief: Attack = _Watched(**{each.name: getattr(attack, each.name) for each in fields(attack)})
     brief = brief.with_options({**attack.given, **short})
@@ -116,7 +132,7 @@ def try_out(attack: Attack, source: Source) -> None:
         return tf.debugging.check_numerics(images, _NOT_FINITE), momentum
 
     try:
-        _check_runs(attack, short_run, source)
+        return _check_runs(attack, short_run, source)
     except tf.errors.InvalidArgumentError as error:
         if _NOT_FINITE not in error.message:
             raise

@@ -8,6 +8,7 @@ from .records.manifest import Probe
 
 _KEPT = 10  # The highest logits of each image are stored.
 _TOLERANCE = 0.1  # This covers bfloat16 and another resizing filter, but not other weights.
+_FLOAT32_ROUNDING = 0.003  # A GPU may use TF32.
 _MOSTLY = 0.75
 _LEAST_PROBABILITY = 1e-30
 
@@ -72,7 +73,8 @@ def matches(probe: Probe, scores: np.ndarray) -> bool | None:
     )
 
 
-def agree(first: Probe, second: Probe) -> bool:
+def agree(first: Probe, second: Probe, precision: str) -> bool:
     """Whether two probes of one source give the same logits, to rounding."""
     old, new = (np.array([[*logits.values()] for logits in probe]) for probe in (first, second))
-    return old.shape == new.shape and bool(np.abs(old - new).max() <= _TOLERANCE / 2 * np.ptp(old))
+    share = _FLOAT32_ROUNDING if precision == "float32" else _TOLERANCE / 2
+    return old.shape == new.shape and bool(np.abs(old - new).max() <= share * np.ptp(old))

@@ -92,8 +92,8 @@ class TracedNetwork(Network):
         self.layers = {name: described[output] for name, output in self._at.items()}
         self.default_layer = default_layer(self._graph, path, self.layers, self._at)
         self._at[self.logits] = self._head.scores
-        self._score_count = math.prod(shapes[self._head.scores])
-        self.classes = max(self._score_count, 2)
+        self.score_count = math.prod(shapes[self._head.scores])
+        self.classes = max(self.score_count, 2)
         # Each product's input is an activation, which its own gradient needs.
         products = (node for name in path if (node := self._graph.nodes[name]).type in PRODUCTS)
         kept = {self._graph.input, *(each for node in products for each in node.inputs)}
@@ -232,7 +232,7 @@ class TracedNetwork(Network):
         def result(name: str) -> tf.Tensor:
             tensor = whole[self._at[name]]
             if name == self.logits:
-                tensor = self._head.logits(tf.reshape(tensor, [-1, self._score_count]))
+                tensor = self._head.logits(tf.reshape(tensor, [-1, self.score_count]))
             shape = (self.classes,) if name == self.logits else self.layers[name].shape
             tensor.set_shape([count, *shape])
             return tensor

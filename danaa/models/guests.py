@@ -106,16 +106,6 @@ class Module(Function):
         with torch.no_grad():
             return as_scores(classifier.scores(classifier.normalised(images).to(place)))
 
-    def behaviour(self) -> str:
-        """Equal only for modules with the same layers, logits and gradient."""
-        from ..nets.imported.export import probe
-
-        self._function.cpu()
-        found = vars(probe(self._classifier())).values()
-        names = [name for name, _ in self._function.named_modules()]
-        content = ascii([self._weights, names]).encode() + b"".join(map(np.ndarray.tobytes, found))
-        return hashlib.sha256(content).hexdigest()
-
     def export(self, folder: Path) -> None:
         from ..nets.imported.export import export
 

@@ -2,8 +2,11 @@
 
 import hashlib
 import re
+import shutil
+import tempfile
 from abc import abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
 from importlib import metadata
@@ -44,6 +47,14 @@ class FunctionModel(Model):
         return classify
 
 
+@contextmanager
+def _still_a_target() -> Iterator[None]:
+    try:
+        yield
+    except NetworkError as error:
+        raise NetworkError(f"{error}. It can still be a target") from error
+
+
 class _Hosted(Model):
     """A target runs where it was made. A PyTorch source is imported from there, once."""
 
@@ -60,31 +71,37 @@ class _Hosted(Model):
         self._describe(call("weights"))
         return partial(call, "scores")
 
+    def _export(self, call: Call, folder: Path) -> None:
+        call("export", folder)
+        weights = call("weights")
+        weights.code = Exported.digest(folder)
+        (folder / _WEIGHTS_RECORD).write_bytes(msgspec.json.encode(weights))
+
     def _imported(
-        self, key: object, start: Callable[[], Call], device: Device, precision: str
+        self, key: object, fill: Callable[[Path], object], device: Device, precision: str
     ) -> Network:
+        """`fill` writes the export into a folder. It is called only if `key` is new."""
         from ..nets.imported.network import ImportedNetwork, check
 
         digest = hashlib.sha256(ascii([FORMAT_VERSION, key]).encode()).hexdigest()
         folder = cache_dir() / "imported" / digest[:24]
-        try:
-            if not folder.is_dir():
-                log.info("Importing %s from PyTorch, once", self.name)
-                with staging(folder) as staged:
-                    call = start()
-                    call("export", staged)
-                    (staged / _WEIGHTS_RECORD).write_bytes(msgspec.json.encode(call("weights")))
-                    del call  # This ends PyTorch's process, before TensorFlow needs the memory.
-                    check(Exported.load(staged))
-        except NetworkError as error:
-            raise NetworkError(f"{error}. It can still be a target") from error
+        if not folder.is_dir():
+            log.info("Importing %s from PyTorch, once", self.name)
+            with staging(folder) as staged, _still_a_target():
+                fill(staged)
+                check(Exported.load(staged))
         network = ImportedNetwork(Exported.load(folder), precision, for_xla=device.is_gpu)
         self._describe(msgspec.json.decode((folder / _WEIGHTS_RECORD).read_bytes(), type=Weights))
         return network
 
-    def _imported_by_behaviour(self, call: Call, device: Device, precision: str) -> Network:
-        """Code can read any file, so only running it shows whether an import still holds."""
-        return self._imported(call("behaviour"), lambda: call, device, precision)
+    def _exported_afresh(self, call: Call, device: Device, precision: str) -> Network:
+        """Code can read anything, so only its graph shows whether an earlier check still holds."""
+        with tempfile.TemporaryDirectory() as scratch:
+            with _still_a_target():
+                self._export(call, Path(scratch))
+            key = Path(scratch, _WEIGHTS_RECORD).read_text()
+            fill = partial(shutil.copytree, scratch, dirs_exist_ok=True)
+            return self._imported(key, fill, device, precision)
 
 
 def is_listed_timm(name: str) -> bool:
@@ -112,8 +129,10 @@ class TimmModel(_Hosted):
 
     def network(self, device: Device, precision: str) -> Network:
         if is_listed_timm(self.name):
-            return self._imported(self.version(), self._start, device, precision)
-        return self._imported_by_behaviour(self._start(), device, precision)
+            return self._imported(
+                self.version(), lambda to: self._export(self._start(), to), device, precision
+            )
+        return self._exported_afresh(self._start(), device, precision)
 
 
 class TorchObject(_Hosted):
@@ -134,7 +153,7 @@ class TorchObject(_Hosted):
         return call
 
     def network(self, device: Device, precision: str) -> Network:
-        return self._imported_by_behaviour(self._start(), device, precision)
+        return self._exported_afresh(self._start(), device, precision)
 
 
 class FileModel(_Hosted):
@@ -157,7 +176,7 @@ class FileModel(_Hosted):
         if not self._range:
             return super().network(device, precision)
         if call("is_pytorch"):
-            return self._imported_by_behaviour(call, device, precision)
+            return self._exported_afresh(call, device, precision)
         self._describe(call("weights"))
         keras_model = getattr(run_file(self._path)[0], self._attribute)
         own = TensorFlowModel(self.name, keras_model, self._range, self._size)

@@ -1,5 +1,6 @@
 """Keras models, `.keras` files and SavedModels, each with a declared input range."""
 
+import hashlib
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -31,8 +32,9 @@ class TensorFlowModel(Model):
         self.weights.input_range = list(input_range)
         if isinstance(model, Path):
             files = sorted(model.rglob("*")) if model.is_dir() else [model]
-            hashes = (sha256_of(file) for file in files if file.is_file())
-            self.identity = repr([input_range, size, *hashes])
+            hashes = "".join(sha256_of(file) for file in files if file.is_file())
+            self.weights.code = hashlib.sha256(hashes.encode()).hexdigest()
+            self.identity = repr([input_range, size, hashes])
 
     def _note(self, values: Sequence[np.ndarray]) -> None:
         from ..checkpoints.reading import fingerprint
@@ -77,16 +79,30 @@ class TensorFlowModel(Model):
         with blamed_on(self.name):
             kind = KerasNetwork if is_keras(model) else SavedNetwork
             network = kind(model, self._range, self.size)
+            if network.score_count == 1:
+                raise NetworkError("it has one output; give it a score for each of its two classes")
             if network.why_no_gradient:
                 raise NetworkError(f"{network.why_no_gradient}. It can still be a target")
         self._note(network.weights())
         self.own_precision = getattr(model, "compute_dtype", "its own precision")
         return network
 
+    def _refuse_learning(self, state: list[tuple[Any, np.ndarray]]) -> None:
+        """A model that changes as it is scored is put back as it was. One batch shows that."""
+        if changed := [(each, old) for each, old in state if not np.array_equal(each, old)]:
+            for variable, old in changed:
+                variable.assign(old)
+            raise InputError(
+                f"{self.name} changes its {changed[0][0].path} as it runs; "
+                "build it without training=True"
+            )
+        state.clear()
+
     def classifier(self, device: Device) -> Classifier:
         import tensorflow as tf
 
-        _, call, spec = self._open()
+        model, call, spec = self._open()
+        state = [(each, each.numpy()) for each in getattr(model, "non_trainable_weights", [])]
         low, high = self._range
 
         def scores(pixels: tf.Tensor) -> tf.Tensor:
@@ -121,6 +137,8 @@ class TensorFlowModel(Model):
                 step = spec.shape[0] or len(pixels)  # a model may be saved for one batch size
                 padded = np.resize(pixels, (len(pixels) + -len(pixels) % step, *pixels.shape[1:]))
                 parts = np.split(padded, len(padded) // step)
-                return np.concatenate([run(tf.constant(part)) for part in parts])[: len(pixels)]
+                found = np.concatenate([run(tf.constant(part)) for part in parts])[: len(pixels)]
+            self._refuse_learning(state)
+            return found
 
         return classify

@@ -90,7 +90,9 @@ def _of_attack(run: Run) -> Iterator[Caveat]:
         for score in run.scores
         if score.white_box and not score.defense
     ]
-    flips = max(own, key=lambda each: each.count, default=run.source_flips)
+    # A white-box target may be the source behind a defense, so the best of them counts.
+    own += [run.source_flips] if run.source_flips else []
+    flips = max(own, key=lambda each: each.count / max(each.total, 1), default=None)
     if flips and 100 * flips.count < _WEAK_PERCENT * flips.total:
         yield Caveat(
             "weak_attack",

@@ -24,7 +24,7 @@ class Weights(Struct, omit_defaults=True):
     input_size: list[int] | None = None
     mean: list[float] | None = None
     std: list[float] | None = None
-    code: str | None = None  # the SHA-256 of the Python file that makes the model
+    code: str | None = None  # a SHA-256 of the model's files, or of its imported graph
 
 
 class Source(Struct, omit_defaults=True):
@@ -42,8 +42,9 @@ class Attack(Struct, omit_defaults=True):
     method: str
     options: dict[str, int | float]
     defaults: dict[str, int | float] = field(default_factory=dict)
-    origin: str | None = None  # This and the next are for a user's own attack.
+    origin: str | None = None  # This and the rest are for a user's own attack.
     sha256: str | None = None
+    trace: str | None = None
 
 
 class Cost(Struct):

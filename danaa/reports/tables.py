@@ -13,7 +13,7 @@ from ..records.results import RATES, Rate, Results, Run
 from .layout import Cell, Table
 
 VOID = "void"
-WHITE_BOX = "* white-box: the images were made on this model."
+WHITE_BOX = "* white-box: the images were made on this model's weights."
 RATE_TITLES = {name: name.replace("_", " ").capitalize() for name in RATES}
 
 

@@ -168,6 +168,7 @@ class Attacker:
         )
         if attack.origin:
             record.origin, record.sha256 = attack.origin.spec, attack.origin.sha256
+            record.trace = attack.origin.trace
         return Making(record, self.sources.precision, sides(self.size), sources)
 
     def flips(self, names: Sequence[str], clean: Reader, adversarial: Reader) -> Flips:

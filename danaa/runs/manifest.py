@@ -118,10 +118,17 @@ def differences(
     yield from (f"{key} is {there[key]} there, {here[key]} here" for key in keys)
     for old, new in [] if keys else zip(stored.sources, wanted.sources, strict=True):
         is_code = old.weights.origin == "user"
-        if is_code and old.probe and new.probe and not agree(old.probe, new.probe):
+        if (
+            is_code
+            and old.probe
+            and new.probe
+            and not agree(old.probe, new.probe, wanted.precision)
+        ):
             yield f"{old.model} gives other scores than it did"
-    if wanted.attack.origin and not wanted.attack.sha256:
-        yield "the attack is defined in no file, so it may have changed"
+    # Another release may build another graph from the same code.
+    is_comparable = stored.invocations[-1].versions == wanted.invocations[-1].versions
+    if not keys and is_comparable and stored.attack.trace != wanted.attack.trace:
+        yield "the attack's code, or something that it reads, has changed"
     if gone := [name for name in done if name not in inputs]:
         yield f"its inputs include {some(gone)}"
     pairs = {name: (stored.images[name], wanted.images.get(name)) for name in done}

@@ -11,6 +11,7 @@ from ..attacks.trial import try_out
 from ..inputs.classes import is_imagenet
 from ..messages import InputError, blamed_on, log, warn
 from ..models.model import check_classes, refuse_copies
+from ..models.slim import SlimModel
 from ..nets.interface import Network, NetworkError
 from ..runtime import Device
 from ..session import Session, SourceChoice
@@ -42,7 +43,8 @@ class Sources:
         self.precision = device.precision(session.wanted_precision)
         self.networks = [_network(choice, device, self.precision) for choice in choices]
         models = [choice.model for choice in choices]
-        refuse_copies({model.name: model.weights.fingerprint for model in models})
+        slim = (model for model in models if isinstance(model, SlimModel))
+        refuse_copies({model.name: model.weights.fingerprint for model in slim})
         self.classes = {
             model.name: network.classes
             for model, network in zip(models, self.networks, strict=True)
@@ -70,8 +72,9 @@ class Sources:
     def fitted(self, attack: Attack) -> Attack:
         """Suit the attack's defaults to the images, and refuse it if it cannot run here."""
         attack = attack.fitted_to((*self.size, 3))
-        for source in self.at_layers(attack):
-            if attack.origin:
-                with blamed_on(attack.name):
-                    try_out(attack, source)
-        return attack
+        sources = self.at_layers(attack)
+        if not attack.origin:
+            return attack
+        with blamed_on(attack.name):
+            traces = [try_out(attack, source) for source in sources]
+        return replace(attack, origin=replace(attack.origin, trace=traces[0]))

@@ -83,7 +83,7 @@ class _LastSoftmax(TorchDispatchMode):  # type: ignore[misc]
         return op(*given, **(named or {}))
 
 
-def probe(classifier: Classifier, before_softmax: bool = False) -> Probe:
+def _probe(classifier: Classifier, before_softmax: bool) -> Probe:
     images = classifier.images(_PROBE_IMAGES, seed=0).requires_grad_()
     with torch.enable_grad():
         with _LastSoftmax() as softmax:
@@ -140,7 +140,7 @@ def export(classifier: Classifier) -> Exported:
         (few, modules), (more, _) = (_record(classifier, size) for size in BATCH_SIZES)
         graph = for_any_batch(few, more)
         shorter = without_softmax(graph)
-        answers = probe(classifier, before_softmax=shorter is not None)
+        probe = _probe(classifier, before_softmax=shorter is not None)
     except NetworkError:
         raise
     except Exception as error:  # the module is the user's code, and may raise anything
@@ -148,4 +148,4 @@ def export(classifier: Classifier) -> Exported:
         raise NetworkError(f"the model fails on {size} images: {error!r}") from error
     graph = with_batch_norm_folded(shorter or graph)
     endpoints = endpoints_of(graph, modules)
-    return Exported(graph, endpoints, default_layer(graph, endpoints), answers)
+    return Exported(graph, endpoints, default_layer(graph, endpoints), probe)

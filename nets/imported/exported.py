@@ -1,5 +1,6 @@
 """A PyTorch module as plain data. Importing this imports neither PyTorch nor TensorFlow."""
 
+import hashlib
 import json
 import math
 from collections.abc import Mapping
@@ -102,6 +103,12 @@ class Exported:
             "default_layer": self.default_layer,
         }
         (folder / _OUTLINE).write_text(json.dumps(outline))
+
+    @staticmethod
+    def digest(folder: Path) -> str:
+        """Equal for saved exports with the same steps, constants and layers."""
+        content = b"".join((folder / file).read_bytes() for file in (_OUTLINE, _CONSTANTS))
+        return hashlib.sha256(content).hexdigest()
 
     @classmethod
     def load(cls, folder: Path) -> "Exported":

@@ -300,4 +300,4 @@ def test_a_built_in_name_is_refused():
 def test_sound_attacks_pass_the_trial_without_running_the_source(definition):
     attack, net = own(definition, "AW"), Net(shape=(5, 7, 1), layout="tokens")
     net.outputs = None
-    assert try_out(attack, attack.source_for(net)) is None
+    assert len(try_out(attack, attack.source_for(net))) == 64

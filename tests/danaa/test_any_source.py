@@ -1,5 +1,6 @@
 """Each way to name a model, as a source and as a target."""
 
+import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -173,7 +174,7 @@ def test_what_cannot_be_imported_is_named_and_still_scored(run, verify):
     run("own.py:net", "--image_size", 16).refused("declare the input range")
     run("own.py:net@0:1").refused("give --image_size")
     run("own.py:net@0:1", "--image_size", 16).refused("aten.sort", "still be a target")
-    assert not list((cache_dir() / "imported").iterdir())
+    assert not list(cache_dir().glob("imported/*"))
     for seed in range(4):
         save(picture(seed, 40), f"adv/{seed}.png", 2)
     verify("--ori_path", "val", "--models", "own.py:net@0:1").ok()
@@ -184,3 +185,41 @@ def test_a_keras_object_needs_no_layer_and_may_end_in_a_softmax():
     images = [picture(seed, 40) for seed in range(4)]
     found = api.attribute(images, model=build(), input_range=(-1, 1), ens=2)
     assert found.maps.shape == (4, 6, 8) and found.neurons.any()
+
+
+def test_the_source_behind_a_defense_does_not_void_the_attack(run, verify):
+    model = build()
+    model.save("own.keras")
+    keras.Sequential([keras.Input((20, 28, 3)), keras.layers.Rescaling(1e-4, 0.5), model]).save(
+        "blind.keras"
+    )
+    run("own.keras@-1:1", "--attack_method", "MIM", "--max_epsilon", 128).ok()
+    assert "its own source" not in verify("--models", "blind.keras@-1:1").ok().out
+    assert only_run()["scores"][0]["flip_rate"]["count"] == 0
+    run("own.keras@-1:1,blind.keras@-1:1", "--output_dir", "both").ok()
+    shutil.copy("blind.keras", "own.keras")
+    run("own.keras@-1:1", "--attack_method", "MIM", "--max_epsilon", 128).refused("model's code")
+
+
+def test_a_keras_target_that_learns_as_it_runs_is_refused_unchanged():
+    inputs = keras.Input((8, 8, 3))
+    normalised = keras.layers.BatchNormalization()(inputs, training=True)
+    model = keras.Model(inputs, keras.layers.GlobalMaxPooling2D()(normalised))
+    images = [picture(seed, 8) for seed in range(2)]
+    with pytest.raises(ValueError, match=r"changes its .*moving_mean"):
+        api.verify(images, images, models=model, input_range=(0, 255))
+    assert not model.get_weights()[2].any()
+
+
+@pytest.mark.slow
+@needs_torch
+def test_an_edited_helper_that_noise_does_not_show_is_imported_again(run):
+    lines = ["import torch, helper", "class Net(torch.nn.Module):", "    def forward(self, x):"]
+    write_lines(
+        "own.py", [*lines, "        return x.mean((2, 3)).clamp(min=helper.LEAST)", "net = Net()"]
+    )
+    flags = ["own.py:net@0:1", "--image_size", 8, "--attack_method", "MIM"]
+    write_lines("helper.py", ["LEAST = 0.25"])
+    run(*flags).ok()
+    write_lines("helper.py", ["LEAST = 0.001"])
+    assert "Importing" in run(*flags).refused("the model's code").err

@@ -143,3 +143,21 @@ def test_a_function_as_a_defense_in_the_api(tiny_models, pictures):
 
     scores = api.verify(pictures[0] ^ 1, pictures[0], models="tiny", defense=invert)
     assert np.array_equal(scores["tiny + invert"]["clean_predictions"], tiny_labels(~pictures[0]))
+
+
+def test_an_edit_that_no_file_shows_and_unseeded_noise(dataset):
+    def fade(task):
+        return lambda x, view: task.true_class(task.source.logits(view(x) + shift()))
+
+    def run(limit):
+        flags = {"model_name": "tiny", "attack_method": fade, "num_iter": 1, "limit": limit}
+        return api.attack_folder(dataset, "adv", **flags).made
+
+    shift = lambda: 0.1  # noqa: E731
+    assert (run(1), run(2)) == (1, 1)
+    shift = lambda: 0.2  # noqa: E731
+    with pytest.raises(ValueError, match="something that it reads, has changed"):
+        run(3)
+    shift = np.random.random
+    with pytest.raises(ValueError, match="other pixels each time"):
+        run(3)
