@@ -161,4 +161,6 @@ class Attack:
         return hash(self._identity())
 
     def _identity(self) -> Hashable:
-        return self.name, self.method_type, self.origin, *self.options.values()
+        # A file is run anew each time that it is named, so its hash stands for its class.
+        is_file = self.origin and ".py:" in self.origin.spec
+        return self.name, None if is_file else self.method_type, self.origin, *self.options.values()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
+from scipy import stats
 
 from .. import runtime
 from ..checkpoints.catalogue import MODELS
@@ -30,6 +31,7 @@ from .verdicts import add_verdicts
 from .white_box import WhiteBoxes
 
 _FEW_IMAGES = 200  # with more, the labels are checked on a sample before the long work
+_CHANCE = 1e-3
 _STATED_NOT_SUSPECT = ("no_labels", "originals_resized", "unknown_source")
 
 
@@ -135,7 +137,9 @@ def _refuse_other_base(run: Run, judge: Model) -> None:
         if score.model == judge.name:
             continue
         gaps = Counter(np.subtract(score.clean_predictions, run.labels or []).tolist())
-        if max(gaps[-1], gaps[1]) >= max(2, 3 * gaps[0], len(run.images) / 2) and not score.defense:
+        off, total = max(gaps[-1], gaps[1]), len(run.images)
+        is_chance = stats.binom.sf(off - 1, total, 1 / score.classes) > _CHANCE
+        if off >= max(2, 3 * gaps[0], total / 2) and not (is_chance or score.defense):
             raise InputError(
                 f"{judge.name} and {score.model} disagree by one class on the base of "
                 f"{run.label_origin}; check how each numbers its classes"

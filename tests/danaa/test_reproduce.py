@@ -53,6 +53,12 @@ def test_the_table_seeds_and_paired_test(reproduce):
     assert "The paper claims mean +7.1, maximum +9.0. The comparison does not hold" in outcome.out
 
 
+def test_a_reference_is_shown_with_why_it_does_not_hold(reproduce):
+    Path("paper.csv").write_text("source,attack,Tiny\nTiny,NAA,50\n")
+    shown = reproduce("--attacks", "NAA", "--reference", "paper.csv").ok().out
+    assert "beside the reference" in shown and "does not hold: other images" in shown
+
+
 def test_it_loads_each_target_once_and_carries_on(reproduce, monkeypatch):
     loads, load = [], SlimModel.classifier
     monkeypatch.setattr(
@@ -275,14 +281,13 @@ def test_the_whole_grid_from_checkpoints_in_the_official_formats(danaa):
     assert [(row["Source"], row["Attack"]) for row in table] == [
         (MODELS[source].title, attack) for source in PAPER_SOURCES for attack in PAPER_ATTACKS
     ]
-    assert list(table[0])[2:] == [MODELS[name].title for name in PAPER_MODELS]
+    assert list(table[0])[2:] == [*(MODELS[name].title for name in PAPER_MODELS), "Caveats"]
     tidy = read_csv("outputs/reproduce/results.csv")
     assert len(tidy) == 4 * 12 * 9 and all(
         (row["white_box"] == "True") == (row["model"] == row["source"]) for row in tidy
     )
     assert {row["largest_perturbation"] for row in tidy} == {"16"}
-    assert (
-        "public rerun of NAA's code" in outcome.out and "does not hold: other images" in outcome.out
-    )
+    # Synthetic weights classify nothing, so no figure may stand, or be set beside a reference.
+    assert {row["void"] for row in tidy} == {"True"} and "beside the reference" not in outcome.out
     assert "Success rate (%)" in Path("outputs/reproduce/report.html").read_text()
     compile_latex("outputs/reproduce/table.tex")
