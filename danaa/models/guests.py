@@ -10,14 +10,13 @@ from msgspec.structs import replace
 
 from ..attacks.origins import run_file
 from ..attacks.sizes import LUMA
+from ..inputs.classes import is_imagenet
 from ..inputs.images import Size
 from ..messages import InputError
 from ..records.manifest import Weights
 from ..runtime import start
 from .model import Range, needs_size
 from .tensorflow_models import TensorFlowModel, is_keras
-
-_IMAGENET_HEADS = (1000, 1001)
 
 
 def as_scores(scores: Any) -> np.ndarray:
@@ -136,8 +135,8 @@ def from_file(
     return Function(classify, replace(model.weights, path=name, code=sha256))
 
 
-def _check_head(name: str, classes: int, counts: tuple[int, ...] | None) -> None:
-    if not classes or (counts and classes not in counts):
+def _check_head(name: str, classes: int, must_be_imagenets: bool) -> None:
+    if not classes or (must_be_imagenets and not is_imagenet(classes)):
         head = f"{classes:,} classes" if classes else "no classifier head"
         raise InputError(
             f"timm:{name} has {head}, not ImageNet's 1000 classes; name weights whose tag ends in "
@@ -154,9 +153,9 @@ def from_timm(name: str) -> Module:
     if is_listed and not timm.is_model(name):
         raise InputError(f"timm has no model {name!r}; see timm.list_pretrained()")
     if is_listed:  # This is known before the download.
-        _check_head(name, timm.get_pretrained_cfg(name).num_classes, _IMAGENET_HEADS)
+        _check_head(name, timm.get_pretrained_cfg(name).num_classes, must_be_imagenets=True)
     model = timm.create_model(name, pretrained=True)
-    _check_head(name, model.num_classes, None)
+    _check_head(name, model.num_classes, must_be_imagenets=False)
     config = timm.data.resolve_model_data_config(model)
     facts: dict[str, Any] = {key: list(config[key]) for key in ("input_size", "mean", "std")}
     guest = Module(model, Weights("user", f"timm:{name}", None, **facts), None)
