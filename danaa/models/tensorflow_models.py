@@ -118,7 +118,7 @@ class TensorFlowModel(Model):
             return tf.cast(outputs[0], tf.float32)
 
         # Not every kernel can run two batches at once, so each lane traces its own.
-        tracing = threading.Lock()
+        tracing, first_batch = threading.Lock(), threading.Lock()
         idle: LifoQueue[Any] = LifoQueue()
         for _ in range(device.lanes):
             idle.put(tf.function(scores, autograph=False))
@@ -132,13 +132,20 @@ class TensorFlowModel(Model):
             finally:
                 idle.put(function)
 
-        def classify(pixels: np.ndarray) -> np.ndarray:
+        def answers(pixels: np.ndarray) -> np.ndarray:
             with blamed_on(self.name):
                 step = spec.shape[0] or len(pixels)  # a model may be saved for one batch size
                 padded = np.resize(pixels, (len(pixels) + -len(pixels) % step, *pixels.shape[1:]))
                 parts = np.split(padded, len(padded) // step)
-                found = np.concatenate([run(tf.constant(part)) for part in parts])[: len(pixels)]
-            self._refuse_learning(state)
-            return found
+                return np.concatenate([run(tf.constant(part)) for part in parts])[: len(pixels)]
+
+        def classify(pixels: np.ndarray) -> np.ndarray:
+            # The first batch runs alone, or another could change the model once it is put back.
+            with first_batch:
+                if state:
+                    found = answers(pixels)
+                    self._refuse_learning(state)
+                    return found
+            return answers(pixels)
 
         return classify
