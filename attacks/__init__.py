@@ -7,7 +7,7 @@ from .estimators import Estimator, Filter
 from .importance import Weighing
 from .options import option
 from .task import Method, Objective, Task
-from .transforms import Transform
+from .transforms import Pass, Transform
 from .updates import Update
 from .views import View
 
@@ -16,6 +16,7 @@ __all__ = [
     "Filter",
     "Method",
     "Objective",
+    "Pass",
     "Task",
     "Transform",
     "Update",

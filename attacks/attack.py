@@ -9,17 +9,18 @@ from typing import Any, TypeVar
 from .estimators import Estimator, Filter
 from .importance import Weighing
 from .layers import resolve_layers
+from .lazy import Array
 from .options import Option, Part, SettingError, Shape, find_option
 from .origins import Origin
 from .source import Model, Source
 from .steps import Schedule
 from .task import Method
-from .threat import LInfinity, Threat
+from .threat import Budget, Threat
 from .transforms import Transform
-from .updates import Update
+from .updates import PatchStep, Update
 
 Role = TypeVar("Role", bound=Part)
-COMMON_OPTIONS = LInfinity.declared | Schedule.declared
+COMMON_OPTIONS = Budget.declared | Schedule.declared
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Preset:
     attack: str
     options: Mapping[str, float]
     step_share: float  # alpha over max_epsilon
+    passes: float | None = None  # if it takes as many steps as fit this many whole passes
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,12 @@ class Attack:
     given: Mapping[str, float] = field(default_factory=dict)
     input_shape: Shape | None = None  # the images that the defaults are fitted to
     origin: Origin | None = None  # None if it is built in
+    threat: Threat = field(default_factory=Threat)
+    # These stand in for its own defaults, as a protocol or a preset's cost has them.
+    tuned: Mapping[str, float] = field(default_factory=dict)
+    tuned_share: float | None = None
+    layer_name: str | None = None
+    pool: Mapping[str, Array] = field(default_factory=dict)  # uint8 images, if it `needs_pool`
 
     def __post_init__(self) -> None:
         for role in Estimator, Update:
@@ -48,10 +56,22 @@ class Attack:
                 raise SettingError(
                     f"{self.name}: two of its parts are an {role.__name__}; drop one"
                 )
+        for key, modifier in self.modifiers.items():
+            if issubclass(self.method_type, modifier):
+                raise SettingError(f"{self.method_name} already has -{key}; drop it")
+        if self.threat.targeted and not self.method.can_be_targeted:
+            raise SettingError(f"{self.name} reads no class, so it cannot be targeted")
+        if self.threat.norm != "linf" and isinstance(self.update, PatchStep):
+            raise SettingError(
+                f"{self.name}: -PI spills what exceeds an L-infinity budget; drop it"
+            )
 
     @property
     def spelling(self) -> str:
-        """The method and its modifiers, as the paper writes them."""
+        """The method and its modifiers, as papers write them."""
+        if self.method_name == "MI-FGSM" and len(self.modifiers) == 1:
+            (key,) = self.modifiers
+            return f"{key}-FGSM" if key.endswith("I") else key
         return self.method_name + "-".join(["", *self.modifiers]).replace("PI-DI", "PD")
 
     @property
@@ -59,21 +79,28 @@ class Attack:
         return self.preset.name if self.preset else self.spelling
 
     @property
+    def part_types(self) -> tuple[type[Part], ...]:
+        return self.method_type, *self.modifiers.values()
+
+    @property
     def declared(self) -> dict[str, Option]:
         """The options that this attack reads."""
-        parts = self.method_type, *self.modifiers.values()
-        return COMMON_OPTIONS | {key: each for part in parts for key, each in part.declared.items()}
+        parts: list[type[Part]] = [self.threat.budget_type, Schedule, *self.part_types]
+        return {key: each for part in parts for key, each in part.declared.items()}
 
     @property
     def options(self) -> dict[str, float]:
-        chosen = {**self.method_type.defaults, **(self.preset.options if self.preset else {})}
+        chosen = {key: value for part in self.part_types for key, value in part.defaults.items()}
+        chosen |= {**(self.preset.options if self.preset else {}), **self.tuned}
         values = {}
         for key, each in self.declared.items():
             default = each.fitted(chosen.get(key, each.default), self.input_shape)
             values[key] = each.checked(key, self.given.get(key, default))
         if "alpha" not in (*chosen, *self.given):
-            budget, preset = values["max_epsilon"], self.preset
-            values["alpha"] = budget * preset.step_share if preset else budget / values["num_iter"]
+            shares = [each.step_share for each in (*self.part_types, self.preset) if each]
+            share = self.tuned_share or next(filter(None, reversed(shares)), None)
+            budget = values["max_epsilon"]
+            values["alpha"] = budget * share if share else budget / values["num_iter"]
         return values
 
     @cached_property
@@ -81,8 +108,8 @@ class Attack:
         return self.method_type.among(self.options)
 
     @property
-    def threat(self) -> Threat:
-        return Threat(budget=LInfinity.among(self.options))
+    def budget(self) -> Budget:
+        return self.threat.budget_type.among(self.options)
 
     @property
     def schedule(self) -> Schedule:
@@ -116,6 +143,18 @@ class Attack:
         return self.method.views * math.prod(others)
 
     @property
+    def steps_in_a_round(self) -> int:
+        return 1
+
+    @property
+    def reads_labels(self) -> bool:
+        return self.threat.targeted or self.method.uses_labels
+
+    @property
+    def needs_pool(self) -> bool:
+        return any(each.needs_pool for each in self.transforms)
+
+    @property
     def weighs_features(self) -> bool:
         """Whether `weigh` and `explain` take it."""
         return isinstance(self.method, Weighing)
@@ -127,8 +166,8 @@ class Attack:
         return replace(self, given=given)
 
     def check_fit(self, input_shape: Shape) -> None:
-        for transform in self.transforms:
-            transform.check_fit(input_shape)
+        for part in self.budget, *self._parts(Part):
+            part.check_fit(input_shape)
 
     def fitted_to(self, input_shape: Shape) -> "Attack":
         """Suit the defaults that are in pixels to these images. Given options stay as they are."""
@@ -140,6 +179,7 @@ class Attack:
         """Choose the model's layers: those named, joined by `+`, or else the method's default."""
         if not (count := self.method.layers):
             return Source(model)
+        layer_name = layer_name or self.layer_name
         names = layer_name.split("+") if layer_name else self.method.default_layers(model)
         if layer_name and len(names) != count:
             wanted = "one layer" if count == 1 else f"{count} layers, joined by +"
@@ -152,7 +192,8 @@ class Attack:
         if not self.method.shares_weights:
             return self
         parts = self.method, *(each for each in self.transforms if each.path_stream)
-        return self.schedule.seed, *((type(part), *part.option_values.values()) for part in parts)
+        shared = self.schedule.seed, self.threat.targeted, self.layer_name
+        return *shared, *((type(part), *part.option_values.values()) for part in parts)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Attack) and self._identity() == other._identity()
@@ -163,4 +204,5 @@ class Attack:
     def _identity(self) -> Hashable:
         # A file is run anew each time that it is named, so its hash stands for its class.
         is_file = self.origin and ".py:" in self.origin.spec
-        return self.name, None if is_file else self.method_type, self.origin, *self.options.values()
+        code = None if is_file else self.method_type, self.origin
+        return self.name, *code, self.threat, self.layer_name, *self.options.values()

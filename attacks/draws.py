@@ -25,8 +25,8 @@ class Draws:
     keys: Tensor
 
     def at(self, purpose: str, index: Tensor | int = 0) -> "Draws":
-        """An independent stream for each purpose and each step."""
-        salt = tf.stack([zlib.crc32(purpose.encode()) >> 1, index])
+        """An independent stream for each purpose and index. Each image may have its own index."""
+        salt = tf.stack([tf.zeros_like(index) + (zlib.crc32(purpose.encode()) >> 1), index], -1)
         return replace(self, keys=tf.bitwise.bitwise_xor(self.keys, salt))
 
     def branch(self, purpose: str, index: Tensor | int = 0) -> "Draws":
@@ -53,3 +53,15 @@ class Draws:
     def uniform(self, shape: Iterable[int]) -> Tensor:
         """In [0, 1)."""
         return self._draw(tf.random.stateless_uniform, philox.uniform, shape)
+
+    def signed(self, shape: Iterable[int]) -> Tensor:
+        """In [-1, 1)."""
+        return 2 * self.uniform(shape) - 1
+
+    def integers(self, count: int, shape: Iterable[int]) -> Tensor:
+        """From 0 to `count` - 1."""
+        return tf.cast(self.uniform(shape) * count, tf.int32)
+
+    def order(self, shape: Iterable[int]) -> Tensor:
+        """A shuffle of the last axis's indices."""
+        return tf.argsort(self.uniform(shape))

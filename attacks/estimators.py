@@ -1,7 +1,7 @@
 """From the objective's gradient to the slope that a step follows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from typing import Protocol
 
 from .lazy import Tensor, np, tf
 from .ops import resample
@@ -9,7 +9,10 @@ from .options import Part, option
 from .sizes import in_proportion
 from .steps import State, Step
 
-Gradient = Callable[[Tensor], Tensor]  # of the objective at any images, over all the sources
+
+class Gradient(Protocol):
+    def __call__(self, images: Tensor, sample: Tensor | None = None) -> Tensor:
+        """Of the objective, over all the sources. Each `sample` draws its transforms anew."""
 
 
 class Estimator(Part):
@@ -20,6 +23,14 @@ class Estimator(Part):
 
     def estimate(self, gradient: Gradient, step: Step, state: State) -> tuple[Tensor, State]:
         return gradient(step.images), state
+
+
+class Sampling(Estimator):
+    """Takes gradients at noisy neighbours of the images, one after another."""
+
+    samples = option(20, "neighbours at each step", 1, 10_000)
+    radius = option(2.0, "their largest distance in each value, in budgets", 0, 100)
+    effort = ("samples",)
 
 
 class Filter(Part, ABC):

@@ -65,6 +65,11 @@ def repeat(count: int, body: Callable[..., Sequence[Any]], state: Sequence[Any])
     return list(tf.nest.pack_sequence_as(state, final[1:]))
 
 
+def mean_of(count: int, term: Callable[[Tensor], Tensor], like: Tensor) -> Tensor:
+    """The terms are worked out in turn, so memory holds one at a time."""
+    return repeat(count, lambda k, total: [total + term(k)], [tf.zeros_like(like)])[0] / count
+
+
 class Program:
     """A function from tensors to a tuple of tensors, traced once for each shape of input."""
 

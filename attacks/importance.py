@@ -28,7 +28,7 @@ class Probe(NamedTuple):
 @dataclass(frozen=True)
 class Importance:
     gradient: Tensor  # of the score by the layer, averaged over the path
-    probabilities: Tensor  # [images, points]: of the true class
+    probabilities: Tensor  # [images, points]: of the true class, or of the target
     end: Tensor  # the path's state after its last point
     baseline: Tensor | None = None  # the image whose features attribution starts from
     further_gradients: Tensors = ()  # as `gradient`, for the layers after the first
@@ -60,7 +60,7 @@ def follow_path(
     shapes = task.source.feature_shapes
     if task.settings.ens == 0:
         only = probe(task, score, task.clean, 0)
-        probability = task.true_class(tf.nn.softmax(only.logits))
+        probability = tf.abs(task.true_class(tf.nn.softmax(only.logits)))
         return Importance(
             only.by_layer, probability[:, None], task.clean, None, only.by_further_layers
         )
@@ -73,7 +73,7 @@ def follow_path(
         if lead_in:
             terms = [term * tf.cast(k >= lead_in, tf.float32) for term in terms]
         totals = [total + term for total, term in zip(totals, terms, strict=True)]
-        probability = task.true_class(tf.nn.softmax(found.logits))
+        probability = tf.abs(task.true_class(tf.nn.softmax(found.logits)))
         probabilities += probability[:, None] * tf.one_hot(k, passes)
         return advance(state, found), totals, probabilities
 
@@ -123,7 +123,7 @@ class Weighing(Method):
         0,
         100_000,
     )
-    shares_weights = True
+    shares_weights, effort = True, ("ens",)
 
     @abstractmethod
     def importance(self, task: Task) -> Importance: ...

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .attack import Attack
 from .checks import checked_gradient, checked_objective, shaped_as
 from .draws import Draws
-from .graphs import Program, Tensors, repeat
+from .graphs import Program, Tensors, mean_of, repeat
 from .importance import Weighing, attribution
 from .lazy import Array, Tensor, np, tf
 from .ops import from_pixels, unit_mean, within_image
@@ -23,7 +23,9 @@ def make_tasks(
     clean = from_pixels(pixels)
     attack.check_fit(tuple(clean.shape[1:]))
     settings = OptionValues(attack.options, f"but {attack.name} has no such option")
-    shared = Draws(keys), attack.threat.goal, settings, attack.transforms
+    reach = attack.budget.per_value(attack.budget.max_epsilon, tuple(clean.shape[1:]))
+    pool = tf.constant(np.stack([*attack.pool.values()])) if attack.pool else None
+    shared = Draws(keys), attack.threat, settings, attack.transforms, reach, pool
     return [Task(source, clean, labels[:, index], *shared) for index, source in enumerate(sources)]
 
 
@@ -35,44 +37,41 @@ class _Hill:
     task: Task
     objective: Objective
 
-    def gradient(self, images: Tensor, step_index: Tensor, state: State) -> Tensor:
+    def gradient(
+        self, images: Tensor, step_index: Tensor, sample: Tensor | None, state: State
+    ) -> Tensor:
         """The mean over the step's views. They run in turn, so memory holds one pass at a time."""
         count = self.attack.views
 
-        def under(task: Task, copy: Tensor | int) -> Tensor:
-            index = copy // (count // self.attack.method.views)
-            view = replace(task.step_view(step_index, copy), index=index, state=state)
+        def under(copy: Tensor | None) -> Tensor:
+            index = 0 if copy is None else copy // (count // self.attack.method.views)
+            view = replace(self.task.step_view(step_index, copy, sample), index=index, state=state)
             return checked_gradient(self.objective, images, view, self.attack.name)
 
-        def add(copy: Tensor, total: Tensor) -> Tensors:
-            task = replace(self.task, draws=self.task.draws.branch("copy", copy))
-            return [total + under(task, copy)]
-
-        if count == 1:
-            return under(self.task, 0)
-        return repeat(count, add, [tf.zeros_like(images)])[0] / count
+        return under(None) if count == 1 else mean_of(count, under, images)
 
 
-class _Progress(NamedTuple):
+class Progress(NamedTuple):
     images: Tensor
     momentum: Tensor
+    stalled: Tensor  # for each image, whether the momentum has always been zero
     objective_states: list[State]  # one for each source
     estimator_state: State
     update_state: State
 
 
-def climb(attack: Attack, tasks: Sequence[Task]) -> tuple[Tensor, Tensor]:
-    """Take all the steps. Return the images, not yet rounded, and the last momentum."""
+def climb(attack: Attack, tasks: Sequence[Task]) -> Progress:
+    """Take all the steps. The images are not yet rounded."""
     method, estimator, update = attack.method, attack.estimator, attack.update
-    budget, clean, name = attack.threat.budget, tasks[0].clean, attack.name
+    budget, clean, name = attack.budget, tasks[0].clean, attack.name
     hills = [_Hill(attack, task, checked_objective(method.objective(task), name)) for task in tasks]
 
-    def advance(index: Tensor, now: _Progress) -> list[_Progress]:
+    def advance(index: Tensor, now: Progress) -> list[Progress]:
         step = Step(index, now.images, now.momentum, tasks[0].draws, attack.schedule, budget)
         places = list(zip(hills, now.objective_states, strict=True))
 
-        def gradient(images: Tensor) -> Tensor:
-            slopes = [hill.gradient(images, index, state) for hill, state in places]
+        def gradient(images: Tensor, sample: Tensor | None = None) -> Tensor:
+            slopes = [hill.gradient(images, index, sample, state) for hill, state in places]
             # Layers differ in scale, so each source gets an equal vote.
             return slopes[0] if len(slopes) == 1 else tf.add_n(list(map(unit_mean, slopes)))
 
@@ -82,18 +81,20 @@ def climb(attack: Attack, tasks: Sequence[Task]) -> tuple[Tensor, Tensor]:
         momentum = update.accumulated(shaped_as(clean, slope, f"{name}: the slope"), step)
         change, update_state = update.change(budget.direction(momentum), step, now.update_state)
         images = budget.project(now.images + shaped_as(clean, change, f"{name}: the change"), clean)
+        images = tf.clip_by_value(images, -1, 1) if attack.schedule.clip_steps else images
+        stalled = now.stalled & tf.reduce_all(momentum == 0, within_image(momentum))
         states = [method.next_objective_state(hill.task, images, state) for hill, state in places]
-        return [_Progress(images, momentum, states, estimator_state, update_state)]
+        return [Progress(images, momentum, stalled, states, estimator_state, update_state)]
 
-    start = _Progress(
+    start = Progress(
         shaped_as(clean, method.start(tasks[0]), f"{name}: the start"),
         tf.zeros_like(clean),
+        tf.fill(clean.shape[:1], True),
         [method.objective_state(task) for task in tasks],
         estimator.estimator_state(clean),
         update.update_state(clean),
     )
-    (end,) = repeat(attack.schedule.num_iter, advance, [start])
-    return end.images, end.momentum
+    return Progress(*repeat(attack.schedule.num_iter, advance, [start])[0])
 
 
 def perturb(
@@ -114,9 +115,8 @@ def perturb(
     if weights:
         known = tf.nest.pack_sequence_as([source.layers for source in sources], weights)
         tasks = [replace(task, weights=each) for task, each in zip(tasks, known, strict=True)]
-    images, momentum = climb(attack, tasks)
-    stalled = tf.reduce_all(momentum == 0, within_image(momentum))
-    return attack.threat.budget.to_pixels(images, pixels), stalled
+    end = climb(attack, tasks)
+    return attack.budget.to_pixels(end.images, pixels), end.stalled
 
 
 def _weighing(attack: Attack) -> Weighing:

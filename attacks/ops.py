@@ -55,3 +55,13 @@ def resample(values: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     with tf.name_scope(NOT_COUNTED):
         values = tf.einsum("nyh,nhwc->nywc", rows, values)
         return tf.einsum("nxw,nywc->nyxc", columns, values)
+
+
+def bilinear(origins: Tensor, size: int) -> Tensor:
+    """The [images, output, input] matrix that reads each output at its origin; 0 outside."""
+    return tf.nn.relu(1 - tf.abs(origins[:, :, None] - tf.range(size, dtype=tf.float32)))
+
+
+def resized_origins(places: Tensor, old: Tensor, new: Tensor) -> Tensor:
+    """Where the places of a resized axis lie on the old one, as PyTorch has it."""
+    return tf.clip_by_value((places + 0.5) * old / new - 0.5, 0, old - 1)

@@ -73,6 +73,9 @@ class Part:
     """A piece of an attack. Its options are its attributes; a subclass may change a default."""
 
     declared: ClassVar[dict[str, Option]] = {}
+    defaults: ClassVar[Mapping[str, float]] = {}  # for options that other parts declare
+    step_share: ClassVar[float | None] = None  # alpha over max_epsilon, if not 1 / num_iter
+    effort: ClassVar[tuple[str, ...]] = ()  # its options that count passes, for --equal_cost
 
     def __init_subclass__(cls) -> None:
         parents = (base for base in cls.__bases__ if issubclass(base, Part))
@@ -99,6 +102,9 @@ class Part:
     def among(cls: type[_Part], options: Mapping[str, float]) -> _Part:
         """Take this part's own from all of an attack's options."""
         return cls(**{name: options[name] for name in cls.declared})
+
+    def check_fit(self, shape: Shape) -> None:
+        """Refuse options that cannot work on images of this shape."""
 
     @property
     def option_values(self) -> dict[str, float]:

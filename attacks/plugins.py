@@ -10,7 +10,16 @@ from .attack import COMMON_OPTIONS, Attack
 from .importance import Suppression, Weighing
 from .options import Part, SettingError, find_option
 from .origins import from_entry_point, from_file, from_object
-from .registry import METHODS, MODIFIERS, OPTIONS, PRESETS, configure, make_attack, parse_modifiers
+from .registry import (
+    METHODS,
+    MODIFIERS,
+    OPTIONS,
+    PAPER_MODIFIERS,
+    PRESETS,
+    configure,
+    make_attack,
+    parse_modifiers,
+)
 from .task import Method, Objective, Task
 
 _COUNTS = {"layers": 0, "views": 1}  # attributes that may be options, with their least values
@@ -35,8 +44,9 @@ def _no_modifier(word: str) -> SettingError:
 
 @cache
 def _method_of_function(function: Callable[[Task], Objective]) -> type[Method]:
-    """Nothing says which settings a function reads, so it has them all and shares no weights."""
-    body: dict[str, Any] = {key: each for key, each in OPTIONS.items() if key not in COMMON_OPTIONS}
+    """Nothing says which settings a function reads, so it has the paper's and shares no weights."""
+    parts = *(METHODS[name] for name in ("FIA", "BFA", "DANAA")), *PAPER_MODIFIERS.values()
+    body: dict[str, Any] = {key: each for part in parts for key, each in part.declared.items()}
     if isinstance(function, Suppression):
         body |= {"importance": staticmethod(function.importance), "shares_weights": False}
         return type("Function", (Weighing,), body)
@@ -58,8 +68,7 @@ def _check_declared(method: type[Method], name: str, taken: Collection[str]) -> 
         raise SettingError(f"{name} must define {' and '.join(missing)}")
     if method.__init__ is not Part.__init__:
         raise SettingError(f"{name} must not define __init__; declare its options with `option`")
-    of_modifiers = (key for modifier in MODIFIERS.values() for key in modifier.declared)
-    in_use = {*taken, *COMMON_OPTIONS, *of_modifiers, *dir(Method)} - _COUNTS.keys()
+    in_use = {*taken, *COMMON_OPTIONS, *dir(Method)} - _COUNTS.keys()
     for key in method.declared:
         if key in in_use:
             raise SettingError(
@@ -81,7 +90,7 @@ def method_of(definition: Any, name: str, *, taken: Collection[str]) -> type[Met
     `taken` are the names of the caller's own flags and arguments, which no option may have.
     """
     if isinstance(definition, type) and issubclass(definition, Method):
-        _check_declared(definition, name, set(taken) - OPTIONS.keys())
+        _check_declared(definition, name, taken)
         return definition
     if not _takes_a_task(definition):
         raise SettingError(
@@ -100,12 +109,15 @@ def own_attack(
     taken: Collection[str],
 ) -> Attack:
     """As `make_attack`, for what `method_of` takes. `name` is for display, without modifiers."""
-    if name.upper() in METHODS or name.lower() in PRESETS:
+    if name.upper() in map(str.upper, (*METHODS, *PRESETS, *MODIFIERS)):
         raise SettingError(f"{name} is the name of a built-in attack; give yours another")
     if unknown := [word for word in modifiers if not parse_modifiers(word)]:
         raise _no_modifier(unknown[0])
-    method = method_of(definition, name, taken=taken)
-    return configure(Attack(name, method, parse_modifiers("".join(modifiers))), options)
+    chosen = parse_modifiers("".join(modifiers))
+    inherited = getattr(definition, "__mro__", ())
+    others = (each for each in (PAPER_MODIFIERS | chosen).values() if each not in inherited)
+    in_use = {*taken} - OPTIONS.keys() | {key for each in others for key in each.declared}
+    return configure(Attack(name, method_of(definition, name, taken=in_use), chosen), options)
 
 
 def find_attack(

@@ -7,7 +7,29 @@ from typing import Any
 
 from .attack import COMMON_OPTIONS, Attack, Preset
 from .estimators import Smoothing
-from .methods import bfa, danaa, fda, fia, mim, naa, nrdm, obfa
+from .methods import (
+    admix,
+    bfa,
+    bsr,
+    danaa,
+    fda,
+    fgsm,
+    fia,
+    ila,
+    logit,
+    mef,
+    mim,
+    naa,
+    ni,
+    nrdm,
+    obfa,
+    ops,
+    pgn,
+    rpa,
+    sia,
+    sim,
+    vmi,
+)
 from .options import Part, SettingError, find_option
 from .task import Method
 from .transforms import ResizeAndPad, Warp
@@ -22,13 +44,37 @@ METHODS: dict[str, type[Method]] = {
     "DANAA": danaa.DANAA,
     "BFA": bfa.BFA,
     "OBFA": obfa.OBFA,
+    "RPA": rpa.RPA,
+    "ILA": ila.ILA,
+    "I-FGSM": fgsm.IFGSM,
+    "PGD": fgsm.PGD,
+    "MI-FGSM": fgsm.MIFGSM,
+    "Logit": logit.Logit,
+    "Logit-Margin": logit.LogitMargin,
 }
-MODIFIERS: dict[str, type[Part]] = {
+# Alone, these stand for MIM with them, as in the authors' code. The rest stand for MI-FGSM.
+PAPER_MODIFIERS: dict[str, type[Part]] = {
     "PI": PatchStep,
     "DI": ResizeAndPad,
     "TI": Smoothing,
     "AW": Warp,
 }
+MODIFIERS = PAPER_MODIFIERS | {
+    "NI": ni.LookAhead,
+    "VMI": vmi.VarianceTuning,
+    "PGN": pgn.PGN,
+    "MEF": mef.MEF,
+    "SIM": sim.ScaleCopies,
+    "Admix": admix.Admix,
+    "SIA": sia.SIA,
+    "BSR": bsr.BSR,
+    "OPS": ops.OPS,
+}
+_SPELLINGS = (
+    {key.upper(): [key] for key in MODIFIERS}
+    | {f"{key}M": [key] for key in (*PAPER_MODIFIERS, "NI")}
+    | {"PD": ["PI", "DI"], "PDM": ["PI", "DI"], "SI": ["SIM"]}
+)
 PRESETS = {
     preset.name: preset
     for preset in (
@@ -36,11 +82,20 @@ PRESETS = {
         Preset("fast", "OBFA-TI-AW", {"ens": 3, "num_iter": 9, "Tkern_size": 7}, 4 / 16),
     )
 }
-# Where methods differ on a default, this has the later one's: DANAA's `scale`, not NAA's.
+_LONGEST_NAME = 80
+ATTACKS = (
+    *METHODS,
+    *(
+        Attack("MI-FGSM", fgsm.MIFGSM, {key: MODIFIERS[key]}).name
+        for key in MODIFIERS
+        if key != "AW"
+    ),
+    *PRESETS,
+)
+_PARTS = METHODS | {f"-{key}": modifier for key, modifier in MODIFIERS.items()}
+# Where parts differ on a default, this has the later one's: DANAA's `scale`, not NAA's.
 OPTIONS = COMMON_OPTIONS | {
-    name: option
-    for part in (*METHODS.values(), *MODIFIERS.values())
-    for name, option in part.declared.items()
+    name: option for part in _PARTS.values() for name, option in part.declared.items()
 }
 
 
@@ -49,42 +104,47 @@ def checked(name: str, value: Any) -> float:
     return find_option(name, OPTIONS).checked(name, value)
 
 
-def option_help(name: str, methods: Mapping[str, type[Method]] = METHODS) -> str:
-    """Who reads an option, what it means and its defaults. `methods` may add users' own."""
-    own = {key: each.declared[name] for key, each in methods.items() if name in each.declared}
+def option_help(name: str, parts: Mapping[str, type[Part]] = _PARTS) -> str:
+    """Who reads an option, what it means and its defaults. `parts` may be users' own."""
+    own = {key: each.declared[name] for key, each in parts.items() if name in each.declared}
     usual = OPTIONS.get(name) or next(iter(own.values()))
-    readers = [*own, *(f"-{key}" for key, each in MODIFIERS.items() if name in each.declared)]
     defaults = {key: each.default for key, each in own.items()}
-    defaults |= {key: each.defaults[name] for key, each in methods.items() if name in each.defaults}
+    defaults |= {key: each.defaults[name] for key, each in parts.items() if name in each.defaults}
     notes = ["max_epsilon / num_iter" if name == "alpha" else f"{usual.default:g}"]
     notes += [f"{key} {value:g}" for key, value in defaults.items() if value != usual.default]
-    prefix = f"{', '.join(readers)}: " if readers else ""
+    prefix = f"{', '.join(own)}: " if own else ""
     return f"{prefix}{usual.meaning} (default: {'; '.join(notes)})"
 
 
-def _modifiers_pattern() -> str:
-    return f"(?:(?:{'|'.join(MODIFIERS)}|PD)M?)*"
+def _words(letters: str) -> list[str] | None:
+    """The modifiers that these letters spell, if they spell nothing else."""
+    for spelling, keys in _SPELLINGS.items():
+        if letters.startswith(spelling) and (rest := _words(letters[len(spelling) :])) is not None:
+            return keys + rest
+    return None if letters else []
 
 
 def parse_modifiers(letters: str) -> dict[str, type[Part]]:
     """The modifiers in `PD` or `DIMTI`, in their usual order; none if it holds anything else."""
-    if not re.fullmatch(_modifiers_pattern(), letters.upper()):
-        return {}
-    given = re.findall("|".join(MODIFIERS), letters.upper().replace("PD", "PIDI"))
+    given = (_words(letters.upper()) if len(letters) <= _LONGEST_NAME else None) or []
     return {key: modifier for key, modifier in MODIFIERS.items() if key in given}
 
 
 def _parse(name: str) -> tuple[str, dict[str, type[Part]]]:
     letters = re.sub(r"[-_+ ]", "", name.upper())
-    match = re.fullmatch(f"({'|'.join(METHODS)})?({_modifiers_pattern()})", letters)
-    if not letters or not match:
-        known = [*METHODS, *(f"{method}-PD" for method in METHODS), *PRESETS]
-        nearest = get_close_matches(name.upper(), known) or [*METHODS, *PRESETS]
-        raise SettingError(
-            f"no attack {name!r}; nearest: {', '.join(nearest)} "
-            f"(modifiers: -{', -'.join(MODIFIERS)}, -PD)"
-        )
-    return match[1] or "MIM", parse_modifiers(match[2])
+    for method in METHODS:
+        rest = letters.removeprefix(method.upper().replace("-", ""))
+        if rest != letters and (not rest or parse_modifiers(rest)):
+            return method, parse_modifiers(rest)
+    if modifiers := parse_modifiers(letters.replace("FGSM", "", 1)):
+        is_papers = "FGSM" not in letters and modifiers.keys() <= PAPER_MODIFIERS.keys()
+        return "MIM" if is_papers else "MI-FGSM", modifiers
+    known = {each.upper(): each for each in (*ATTACKS, *(f"{key}-PD" for key in METHODS))}
+    nearest = [known[each] for each in get_close_matches(name.upper(), known)] or ATTACKS
+    raise SettingError(
+        f"no attack {name!r}; nearest: {', '.join(nearest)} "
+        f"(modifiers: -{', -'.join(MODIFIERS)}, -PD)"
+    )
 
 
 def configure(attack: Attack, options: Mapping[str, Any] | None) -> Attack:

@@ -1,9 +1,8 @@
 """What an attack's file is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 from .draws import Draws
 from .graphs import Tensors
@@ -12,9 +11,9 @@ from .lazy import Tensor
 from .options import OptionValues, Part
 from .source import Model, Source
 from .steps import State
-from .threat import Untargeted
-from .transforms import Transform
-from .views import Move, View
+from .threat import Threat
+from .transforms import Pass, Transform
+from .views import Move, Rearrangement, View
 
 # From the adversarial images and the step's view to one value per image, to be maximised.
 Objective = Callable[[Tensor, View], Tensor]
@@ -26,35 +25,54 @@ class Task:
 
     source: Source
     clean: Tensor  # in [-1, 1]
-    labels: Tensor  # indices into the source's logits
+    labels: Tensor  # indices into the source's logits: the true classes, or the targets
     draws: Draws
-    goal: Untargeted
+    threat: Threat
     settings: OptionValues  # the attack's options, by name
     transforms: tuple[Transform, ...]
+    reach: float  # the budget for one value, in [-1, 1] units
+    pool: Tensor | None  # other images, for a transform that needs them
     weights: Tensors = ()  # each layer's, if another run has worked them out
 
     def noise(self, deviation: float, purpose: str, index: Tensor | int = 0) -> Tensor:
         return deviation * self.draws.at(purpose, index).normal(self.clean.shape[1:])
 
     def true_class(self, scores: Tensor) -> Tensor:
-        return self.goal.score(scores, self.labels)
+        """The score to lower: the label's, or minus the target's."""
+        return self.threat.goal.score(scores, self.labels)
+
+    def _pass(
+        self, stream: str, index: Tensor | int, copy: Tensor | int, own: Draws, shared: Draws
+    ) -> Pass:
+        streams = shared.branch(stream, index), self.draws.branch(stream)
+        shape = tuple(self.clean.shape[1:])
+        return Pass(own.at(stream, index), copy, *streams, shape, self.reach, self.pool)
 
     def path_view(self, index: Tensor | int) -> View:
-        streams = [(each, each.path_stream) for each in self.transforms if each.path_stream]
-        moves = tuple(each.draw(self.draws.at(stream, index), 0) for each, stream in streams)
-        return View(self.draws.branch("path view", index), moves)
+        moves = (
+            each.draw(self._pass(each.path_stream, index, 0, self.draws, self.draws))
+            for each in self.transforms
+            if each.path_stream
+        )
+        return View(self.draws.branch("path view", index), tuple(moves))
 
-    def step_view(self, index: Tensor | int, copy: Tensor | int = 0) -> View:
+    def step_view(
+        self, index: Tensor | int, copy: Tensor | None = None, sample: Tensor | None = None
+    ) -> View:
         """`copy` counts through every combination of the transforms' views, the last fastest."""
+        shared = self.draws if sample is None else self.draws.branch("sample", sample)
+        draws, rest = (shared, 0) if copy is None else (shared.branch("copy", copy), copy)
         moves: list[Move] = []
         for each in reversed(self.transforms):
-            moves.insert(0, each.draw(self.draws.at(each.step_stream, index), copy % each.views))
-            copy //= each.views
+            own, rest = rest % each.views, rest // each.views
+            moves.insert(0, each.draw(self._pass(each.step_stream, index, own, draws, shared)))
         aligning = (
-            move for move, by in zip(moves, self.transforms, strict=True) if by.moves_weights
+            move.on_weights if isinstance(move, Rearrangement) else move
+            for move, by in zip(moves, self.transforms, strict=True)
+            if by.moves_weights
         )
         layers = tuple(self.source.model.layers[name] for name in self.source.layers)
-        return View(self.draws.branch("step view", index), tuple(moves), tuple(aligning), layers)
+        return View(draws.branch("step view", index), tuple(moves), tuple(aligning), layers)
 
     def clean_features(self) -> Callable[[View], Tensor]:
         """The clean images' layer under a step's view, computed only once if there is none."""
@@ -65,10 +83,10 @@ class Task:
 class Method(Part, ABC):
     """An objective, with its own options."""
 
-    defaults: ClassVar[Mapping[str, float]] = {}  # for options that other parts declare
     layers = 1  # how many it attacks
     views = 1  # passes that a step averages over, one after another
     uses_labels = True
+    can_be_targeted = True
     shares_weights = False  # between runs that differ only in their steps
 
     @abstractmethod

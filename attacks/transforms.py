@@ -6,27 +6,47 @@ for XLA, and the gradient deterministic.
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 from .draws import Draws
 from .lazy import Tensor, tf
-from .ops import resample
+from .ops import bilinear, resample
 from .options import Part, SettingError, Shape, option
 from .views import Move
+
+
+@dataclass(frozen=True)
+class Pass:
+    """What a transform knows of the pass that it draws for."""
+
+    draws: Draws  # this pass's own
+    copy: Tensor | int  # which of the transform's `views` it is
+    step_draws: Draws  # the same for all the copies of a step
+    image_draws: Draws  # the same at every step
+    shape: Shape
+    reach: float  # the budget for one value, in [-1, 1] units
+    pool: Tensor | None  # other images, as uint8, if it `needs_pool`
 
 
 class Transform(Part, ABC):
     step_stream = "transform"  # names its draws at the steps
     path_stream: str | None = None  # the same, if it also applies while a layer is weighed
     moves_weights = False  # its moves fit a grid of any size, and a layer's weights follow them
+    needs_pool = False
     views = 1  # copies that a step averages over
 
     @abstractmethod
-    def draw(self, draws: Draws, copy: Tensor | int) -> Move:
-        """Return one pass's change to the images. `copy` says which of `views` it is."""
+    def draw(self, turn: Pass) -> Move:
+        """Return one pass's change to the images."""
 
-    def check_fit(self, shape: Shape) -> None:
-        """Refuse options that cannot work on images of this shape."""
-        return None
+
+COPIES = option(20, "transformed copies at each step", 1, 10_000)
+
+
+class WithZero(Transform):
+    """Its authors' code works in [-1, 1], where 0 is grey. In PyTorch's ports 0 is black."""
+
+    zero = option(0.0, "the value that it fades to or fills with: 0 is grey, -1 black", -1, 1)
 
 
 def _padded_side(default: float, shape: Shape) -> float:
@@ -49,8 +69,8 @@ class ResizeAndPad(Transform):
         if (padded := self.image_resize) <= (longer := max(shape[:2])):
             raise SettingError(f"image_resize must exceed the image's {longer}, not {padded}")
 
-    def draw(self, draws: Draws, copy: Tensor | int) -> Move:
-        chance, for_side, for_top, for_left = tf.split(draws.uniform([4]), 4, axis=1)
+    def draw(self, turn: Pass) -> Move:
+        chance, for_side, for_top, for_left = tf.split(turn.draws.uniform([4]), 4, axis=1)
 
         def matrix(size: int, longer: int, for_offset: Tensor) -> Tensor:
             padded, index = math.ceil(size * self.image_resize / longer), tf.range(size)
@@ -77,13 +97,13 @@ class Warp(Transform):
     warp_shift = option(0.05, "largest shift, as a share of the side", 0, 1)
     step_stream, moves_weights = "warp", True
 
-    def draw(self, draws: Draws, copy: Tensor | int) -> Move:
-        for_zoom, for_shift = tf.split(2 * draws.uniform([4]) - 1, 2, axis=1)
+    def draw(self, turn: Pass) -> Move:
+        for_zoom, for_shift = tf.split(turn.draws.signed([4]), 2, axis=1)
         zoom, shift = tf.exp(self.warp_scale * for_zoom), self.warp_shift * for_shift
 
         def matrix(size: int, axis: int) -> Tensor:
             index, centre = tf.range(size, dtype=tf.float32), (size - 1) / 2
             origin = centre + (index - centre) * zoom[:, axis, None] + size * shift[:, axis, None]
-            return tf.nn.relu(1 - tf.abs(origin[:, :, None] - index))
+            return bilinear(origin, size)
 
         return lambda x: resample(x, matrix(x.shape[1], 0), matrix(x.shape[2], 1))

@@ -4,7 +4,8 @@ import hashlib
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 from .attack import Attack
@@ -15,8 +16,9 @@ from .lazy import Array, Tensor, np, tf
 from .loop import climb, make_tasks
 from .options import SettingError
 from .source import Source
+from .threat import Threat
 
-_SHORT = {"max_epsilon": 16, "alpha": 4, "num_iter": 2, "ens": 2}
+_SHORT: dict[str, float] = {"max_epsilon": 16, "alpha": 4, "num_iter": 2, "ens": 2}
 _UNSEEDED = re.compile("Random|TruncatedNormal|Multinomial|Parameterized|Rng|Stateful(?!Part)")
 _NOT_FINITE = "a gradient or a step that is not finite"
 _ROUNDING = 0.01  # the share of values that may differ between two runs for no other reason
@@ -111,8 +113,12 @@ def _check_runs(attack: Attack, short_run: Callable[..., Tensors], source: Sourc
             f"{name} gives an image other pixels in another batch; reduce within an image, "
             f"never across the batch, and {advice}"
         )
+    if attack.threat.targeted:
+        untargeted = Program(partial(short_run, threat=replace(attack.threat, targeted=False)))
+        if not _differ(momentum, untargeted(*with_dark)[1][0]):
+            raise SettingError(f"{name} cannot be targeted: it must lower task.true_class(scores)")
     relabelled = pixels[:2], labels[1:], inputs[2][:2]
-    if not attack.method.uses_labels and _differ(momentum, program(*relabelled)[1][0]):
+    if not attack.reads_labels and _differ(momentum, program(*relabelled)[1][0]):
         raise SettingError(f"{name} reads the labels, so it must set uses_labels = True")
     return digest
 
@@ -124,12 +130,15 @@ def try_out(attack: Attack, source: Source) -> str:
     """
     short = {key: value for key, value in _SHORT.items() if key in attack.declared}
     brief: Attack = _Watched(**{each.name: getattr(attack, each.name) for each in fields(attack)})
+    if attack.threat.norm != "linf":
+        short |= {"max_epsilon": attack.budget.max_epsilon, "alpha": attack.budget.max_epsilon / 4}
     brief = brief.with_options({**attack.given, **short})
     stand_in = Source(_StandIn(source), source.layers)
 
-    def short_run(*inputs: Tensor) -> Tensors:
-        images, momentum = climb(brief, make_tasks(brief, [stand_in], *inputs))
-        return tf.debugging.check_numerics(images, _NOT_FINITE), momentum
+    def short_run(*inputs: Tensor, threat: Threat = attack.threat) -> Tensors:
+        tasks = make_tasks(brief, [stand_in], *inputs)
+        end = climb(brief, [replace(task, threat=threat) for task in tasks])
+        return tf.debugging.check_numerics(end.images, _NOT_FINITE), end.momentum
 
     try:
         return _check_runs(attack, short_run, source)

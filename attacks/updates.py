@@ -17,7 +17,7 @@ class Update(Part):
         return step.schedule.momentum * step.momentum + unit_mean(slope)
 
     def change(self, direction: Tensor, step: Step, state: State) -> tuple[Tensor, State]:
-        return step.schedule.alpha * GREY_LEVEL * direction, state
+        return step.budget.alpha * GREY_LEVEL * direction, state
 
 
 class PatchStep(Update):
@@ -38,7 +38,8 @@ class PatchStep(Update):
         return tf.nn.depthwise_conv2d(images, kernel, [1, 1, 1, 1], "SAME", name=NOT_COUNTED)
 
     def change(self, direction: Tensor, step: Step, state: State) -> tuple[Tensor, State]:
-        length = self.amplification_factor * step.schedule.alpha * GREY_LEVEL
+        length = self.amplification_factor * step.budget.alpha * GREY_LEVEL
         amplified = state + length * direction
-        spill = self.gamma * length * tf.sign(self._neighbour_sum(step.budget.excess(amplified)))
+        excess = tf.nn.relu(tf.abs(amplified) - step.budget.max_epsilon * GREY_LEVEL)
+        spill = self.gamma * length * tf.sign(self._neighbour_sum(excess * tf.sign(amplified)))
         return length * direction + spill, amplified + spill

@@ -13,6 +13,17 @@ from .steps import State
 Move = Callable[[Tensor], Tensor]
 
 
+@dataclass(frozen=True)
+class Rearrangement:
+    """A move that also changes values. A layer's weights follow only where it takes them."""
+
+    on_images: Move
+    on_weights: Move  # for a grid of any size
+
+    def __call__(self, images: Tensor) -> Tensor:
+        return self.on_images(images)
+
+
 def _moved(values: Tensor, moves: Iterable[Move]) -> Tensor:
     return reduce(lambda moved, move: move(moved), moves, values)
 
@@ -23,7 +34,7 @@ class View:
 
     draws: Draws  # this pass's own, for an objective that needs random numbers
     moves: tuple[Move, ...] = ()
-    aligning: tuple[Move, ...] = ()  # those of `moves` that a layer's weights follow
+    aligning: tuple[Move, ...] = ()  # what those moves do to a layer's weights
     layers: tuple[Layer, ...] = ()  # the attacked ones
     index: Tensor | int = 0  # which of the method's `views` of this step it is
     state: State = ()  # the method's, as the step before left it

@@ -27,17 +27,28 @@ def cached_port(port: HubPort) -> Path | None:
     return Path(path) if isinstance(path, str) else None
 
 
-def download_port(port: HubPort) -> Path:
+def _download(repository: str, revision: str | None = None) -> Path:
     from huggingface_hub import hf_hub_download
 
     logging.getLogger("huggingface_hub").setLevel("ERROR")
     try:
-        path = Path(hf_hub_download(port.repository, _FILE, revision=port.revision))
+        return Path(hf_hub_download(repository, _FILE, revision=revision))
     except Exception as error:  # the HTTP library under the hub's client changes between releases
         raise CheckpointError(
-            f"could not download {port.repository} from Hugging Face ({type(error).__name__}); "
+            f"could not download {repository} from Hugging Face ({type(error).__name__}); "
             "check the network, set HF_ENDPOINT to a mirror, or use --weights official"
         ) from error
+
+
+def can_be_fetched(repository: str) -> bool:
+    try:
+        return _download(repository).is_file()
+    except CheckpointError:
+        return False
+
+
+def download_port(port: HubPort) -> Path:
+    path = _download(port.repository, port.revision)
     if sha256_of(path) != port.sha256:
         path.resolve().unlink()
         path.unlink(missing_ok=True)

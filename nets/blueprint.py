@@ -10,6 +10,14 @@ from .fast.conv_gradient import OVERRIDE
 from .fast.rewrites import rewritten
 from .interface import Network
 
+ANY_SIZE = "any_size"  # names ops that take any image whose sides are multiples of the next
+SIDE_MULTIPLE = 8
+# These treat every place of a grid alike, and hold no size.
+_CONVOLUTIONAL = """
+Placeholder Const Identity Cast Conv2D DepthwiseConv2dNative BiasAdd MaxPool AvgPool Mean Pad PadV2
+ConcatV2 Split AddV2 Sub Mul RealDiv Erf Relu Relu6 LeakyRelu Sigmoid Tanh Softplus
+"""
+
 
 class Blueprint:
     """Building layers is slow, and an attack needs the network several times over."""
@@ -39,7 +47,7 @@ class Blueprint:
 
 
 class BlueprintNetwork(Network):
-    """A blueprint with its weights. `outputs` takes the names of the blueprint's ops."""
+    """A blueprint with its weights."""
 
     def __init__(
         self, blueprint: Blueprint, values: Iterable[tuple[str, np.ndarray]], for_xla: bool
@@ -52,8 +60,29 @@ class BlueprintNetwork(Network):
             for name, value in values
         }
 
+    def _ops(self, names: Sequence[str]) -> Sequence[str]:
+        """The blueprint's ops that have these names."""
+        return names
+
+    def smaller_input(self, share: float, names: Sequence[str]) -> tuple[int, int, int] | None:
+        rows, columns = (
+            SIDE_MULTIPLE * max(round(side * share / SIDE_MULTIPLE), 1)
+            for side in self.input_shape[:2]
+        )
+        operations = self._blueprint.operations(self._ops(names))
+        if not all(op.type in _CONVOLUTIONAL.split() or ANY_SIZE in op.name for op in operations):
+            return None
+        shape = rows, columns, self.input_shape[2]
+        probe = tf.function(lambda images: self.outputs(images, names), autograph=False)
+        try:
+            found = probe.get_concrete_function(tf.TensorSpec([1, *shape])).outputs
+        except ValueError:  # A window no longer fits, or a parameter is as large as a grid.
+            return None
+        return shape if all(len(each.shape) == 4 and all(each.shape) for each in found) else None
+
     def outputs(self, images: tf.Tensor, names: Sequence[str]) -> list[tf.Tensor]:
-        blueprint, operations = self._blueprint, self._blueprint.operations(names)
+        blueprint, names = self._blueprint, self._ops(names)
+        operations = blueprint.operations(names)
         used = {op.name for op in operations}
         inputs = {blueprint.images.name: tf.cast(images, blueprint.images.dtype)} | {
             placeholder.name: self._variables[name].value()

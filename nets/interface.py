@@ -43,6 +43,13 @@ class Network(ABC):
         """Return the shortest usual name that resolves to this layer."""
         return name
 
+    def smaller_input(self, share: float, names: Sequence[str]) -> tuple[int, int, int] | None:
+        """A shape near this share of each side that `outputs` also takes for these layers.
+
+        None if the network holds its size before them, as in a table of positions.
+        """
+        return None
+
     @abstractmethod
     def outputs(self, images: "tf.Tensor", names: Sequence[str]) -> "list[tf.Tensor]":
         """Add the network, only as far as these names, to the `tf.function` being traced.

@@ -15,7 +15,7 @@ _FLOOR = 1e-30  # keeps the logarithm of an all-zero side finite
 
 
 class FDA(Method):
-    uses_labels = False
+    uses_labels = can_be_targeted = False
 
     def objective(self, task: Task) -> Objective:
         clean_features = task.clean_features()

@@ -1,4 +1,4 @@
-"""MIM: the momentum iterative method.
+"""MIM: the momentum iterative method, as DANAA's authors run it.
 
 Raises the cross-entropy against the class predicted for the clean image.
 Official settings: momentum 1, 10 steps.
@@ -15,10 +15,11 @@ class MIM(Method):
     layers, uses_labels = 0, False
 
     def objective(self, task: Task) -> Objective:
-        predicted = tf.argmax(task.source.logits(task.clean), 1)
+        is_given = self.uses_labels or task.threat.targeted
+        classes = task.labels if is_given else tf.argmax(task.source.logits(task.clean), 1)
 
         def cross_entropy(images: Tensor, view: View) -> Tensor:
             logits = task.source.logits(view(images))
-            return -task.goal.score(tf.nn.log_softmax(logits), predicted)
+            return -task.threat.goal.score(tf.nn.log_softmax(logits), classes)
 
         return cross_entropy

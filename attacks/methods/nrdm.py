@@ -11,7 +11,7 @@ from ..task import Method, Objective, Task
 
 
 class NRDM(Method):
-    uses_labels = False
+    uses_labels = can_be_targeted = False
 
     def start(self, task: Task) -> Tensor:
         """The distance has no gradient at the clean image itself."""

@@ -64,8 +64,14 @@ def reproduce(**flags: Any) -> int:
     return _show_and_save(run_experiment(**flags))
 
 
-def report(results: str, output_file: str | None = None) -> int:
+def report(results: str, output_file: str | None = None, baseline: str | None = None) -> int:
     stored = stored_results(Path(results))
+    if baseline:
+        from ..evaluation.paired import against_baseline
+
+        runs = [run for run in stored.runs if run.in_table is not False]
+        kept = [test for test in stored.paired_tests if not test.runs]
+        stored.paired_tests = kept + against_baseline(runs, baseline)
     if output_file:
         Unsaved(stored, [writable(Path(output_file), "--output_file")]).save()
     else:

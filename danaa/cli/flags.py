@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 from .. import __version__
 from ..attack_choice import IN_GREY_LEVELS, built_in, grey_levels, named_attack
 from ..attacks.options import SettingError
-from ..attacks.registry import METHODS, MODIFIERS, OPTIONS, PRESETS, option_help
+from ..attacks.registry import ATTACKS, MODIFIERS, OPTIONS, PRESETS, option_help
+from ..attacks.threat import BUDGETS
 from ..defaults import (
     ATTACK,
     AUTHORS_IMAGES,
@@ -75,8 +76,40 @@ def _levels(text: str) -> float:
         ) from None
 
 
+def _add_threat(parser: Parser, targets_from: str, default_norm: str) -> None:
+    group = parser.add_argument_group("goal and budget")
+    group.add_argument(
+        "--targeted",
+        action="store_true",
+        help=f"each image has a class to reach: the label file's targeted_label, {targets_from}",
+    )
+    group.add_argument(
+        "--target_class",
+        metavar="CLASS",
+        help="one class to reach: its name, its WordNet id, or its number as the labels count",
+    )
+    group.add_argument(
+        "--norm",
+        choices=BUDGETS,
+        help=f"of --max_epsilon: for each value, or over the whole image (default: {default_norm})",
+    )
+
+
+def _add_baseline(parser: Parser) -> None:
+    parser.add_argument(
+        "--baseline", metavar="ATTACK|FOLDER", help="test each other attack against this, in pairs"
+    )
+
+
 def _add_attack_options(parser: Parser) -> None:
+    _add_threat(parser, "else a seeded draw", "linf")
     group = parser.add_argument_group("attack options")
+    group.add_argument(
+        "--equal_cost",
+        type=float,
+        metavar="PASSES",
+        help="scale samples and steps to the arithmetic of so many passes through the source",
+    )
     for name in OPTIONS:
         kind = _levels if name in IN_GREY_LEVELS else float
         group.add_argument(f"--{name}", type=kind, metavar="N", help=option_help(name))
@@ -155,6 +188,7 @@ def _add_scoring(parser: Parser, default_models: str) -> None:
         help="also score behind each of these: jpeg:75, bits:4, median:3, gaussian:1, "
         "resize_pad:331, FILE.py:FUNCTION; join with + to chain",
     )
+    _add_baseline(parser)
     parser.add_argument(
         "--reference", metavar="FILE.csv", help="a table typed from a paper, to compare with"
     )
@@ -170,7 +204,7 @@ def _attack(parser: Parser) -> None:
     method.add_argument(
         "--attack_method",
         metavar="NAME",
-        help=f"{', '.join(METHODS)} or FILE.py:NAME, with any of -{', -'.join(MODIFIERS)}; "
+        help=f"{', '.join(ATTACKS)} or FILE.py:NAME, with any of -{', -'.join(MODIFIERS)}; "
         f"-PD is -PI-DI (default: {ATTACK})",
     )
     method.add_argument(
@@ -237,6 +271,7 @@ def _verify(parser: Parser) -> None:
         "are kept (default: "
         "results.csv in the first folder)",
     )
+    _add_threat(parser, "for another tool's images", "from the manifest, else linf")
     parser.add_argument("--report", metavar="FILE.html", help="also write an HTML page")
     _add_image_size(parser)
     _add_weights(parser, one_file=True)
@@ -249,6 +284,11 @@ def seeds(text: str) -> int | list[int]:
 
 
 def _reproduce(parser: Parser) -> None:
+    parser.add_argument(
+        "--protocol",
+        choices=("paper", "transferattack"),
+        help="whose sources, attacks, targets and settings to take (default: paper)",
+    )
     parser.add_argument(
         "--sources",
         nargs="+",
@@ -283,7 +323,7 @@ def _reproduce(parser: Parser) -> None:
     parser.add_argument(
         "--output_dir",
         metavar="FOLDER",
-        help=f"runs there are carried on (default: {REPRODUCTION_DIR})",
+        help=f"runs there are carried on (default: {REPRODUCTION_DIR}, or outputs/PROTOCOL)",
     )
     _add_labels(parser)
     parser.add_argument(
@@ -297,6 +337,7 @@ def _reproduce(parser: Parser) -> None:
 
 def _report(parser: Parser) -> None:
     parser.add_argument("results", metavar="RESULTS", help="a results.json, or its folder")
+    _add_baseline(parser)
     parser.add_argument(
         "--output_file", metavar="FILE", help="a .csv, .json, .md, .tex or .html (default: print)"
     )
@@ -328,7 +369,7 @@ def build_parser() -> Parser:
         (
             "reproduce",
             _reproduce,
-            "run the paper's experiment, or a part of it, and write its report",
+            "run the paper's experiment or TransferAttack's, or a part, and write its report",
         ),
         ("report", _report, "show saved results again, or write them in another format"),
         ("models", _models, "list the models and what is on disk, or one model's layers"),

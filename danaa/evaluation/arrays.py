@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..attack_choice import checked_budget
 from ..checkpoints.store import Preference
 from ..inputs.arrays import Images, checked_images, checked_labels, checked_names
 from ..inputs.classes import is_imagenet
@@ -18,7 +17,7 @@ from ..runs.arrays import Adversarial
 from ..session import ImageSize, Session
 from .choosing import choose_targets, follow_attacks
 from .defenses import parse_defenses
-from .image_sets import ImageSet, new_run
+from .image_sets import ImageSet, Stated, new_run
 from .scoring import evaluate, warn_of_caveats
 
 
@@ -33,6 +32,8 @@ def verify(
     defense: str | Sequence[str] = (),
     seed: int = 0,
     max_epsilon: float | None = None,
+    norm: str | None = None,
+    target_class: Any = None,
     batch_size: int | None = None,
     image_size: ImageSize = None,
     checkpoint_dir: str | Path | None = None,
@@ -44,7 +45,7 @@ def verify(
     functions of uint8 batches. Returns the scores by model, plus ` + DEFENSE` if it is defended.
     """
     session = Session(checkpoint_dir, weights, batch_size, image_size, input_range=input_range)
-    making, names, known = None, None, None
+    making, names, known, aimed_at = None, None, None, {}
     if isinstance(adversarial, Adversarial):
         making, names = typed(adversarial.record, Making), adversarial.names
         if adversarial.labels is not None:
@@ -55,6 +56,8 @@ def verify(
                 counts_from_one=True,
                 is_imagenet=is_imagenet(making.sources[0].classes or 0),
             )
+        if adversarial.targets is not None:
+            aimed_at = dict(zip(names, adversarial.targets.tolist(), strict=True))
         clean = adversarial.clean if clean is None else clean
         adversarial = adversarial.images
     after, before = checked_images(adversarial, "adversarial"), checked_images(clean, "clean")
@@ -62,14 +65,15 @@ def verify(
         raise InputError(f"there are {len(after)} adversarial images and {len(before)} clean ones")
     keys = names or checked_names(None, len(after))
     position = {name: index for index, name in enumerate(keys)}
-    budget = None if max_epsilon is None else checked_budget(max_epsilon)
-    run = new_run("the images", keys, budget, making)
+    run = new_run("the images", keys, Stated(max_epsilon, norm, False, target_class), making)
     images = ImageSet(
         run,
         lambda name: after[position[name]],
         lambda name, size: resize(before[position[name]], size),
         checked_labels(labels, keys) or known,
         dict(known.values) if known else {},
+        aimed_at,
+        target_class,
     )
     session.check_range_is_used(models)
     targets, _ = choose_targets(models, session, follow_attacks(session, [run]), [run])

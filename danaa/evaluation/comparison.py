@@ -9,12 +9,12 @@ from ..inputs.images import BUNDLED_PHOTOS
 from ..messages import warn
 from ..records.results import Comparison, Rate, Run
 from .image_sets import ImageSet
-from .references import Reference, shipped
+from .references import Reference
 from .typed_references import typed
 
 
 def load_references(path: str | Path | None) -> list[Reference]:
-    return [*shipped(), *(typed(Path(path)) if path else [])]
+    return [*typed(Path(path))] if path else []
 
 
 def image_caveats(count: int, is_nips: bool, reference_count: int) -> list[str]:
@@ -46,7 +46,11 @@ def _beside(run: Run, ours: Rate, reference: Reference, is_nips: bool) -> Compar
         difference=ours.percent - reference.percent,
         inside_interval=ours.low <= reference.percent <= ours.high,
         origin=reference.origin,
-        caveats=image_caveats(len(run.images), is_nips, reference.images) + setting_caveats(run),
+        caveats=[
+            *reference.differences,
+            *image_caveats(len(run.images), is_nips, reference.images),
+            *setting_caveats(run),
+        ],
     )
 
 
@@ -63,7 +67,8 @@ def compare(sets: Sequence[ImageSet], references: Sequence[Reference]) -> list[C
         is_nips = are_nips(images)
         for score in (score for score in run.scores if not score.defense):
             for reference in cells[run.source, run.attack_name, score.model]:
-                ours = score.rate(reference.rate)
+                is_same_goal = run.targeted == reference.rate.startswith("targeted")
+                ours = score.rate(reference.rate) if is_same_goal else None
                 unused -= {reference.origin} if ours else set()
                 if ours and not score.void:
                     found.append(_beside(run, ours, reference, is_nips))

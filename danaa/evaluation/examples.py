@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..attack_choice import IN_GREY_LEVELS
 from ..attacks.layers import attribution_maps
 from ..attacks.registry import make_attack
 from ..checkpoints.catalogue import CheckpointError
@@ -26,7 +27,8 @@ def _attribution_maps(images: ImageSet, names: list[str], store: Store) -> dict[
     run = images.run
     if not run.attack or run.attack.origin or not is_public((made_on := run.sources[0]).model):
         return {}
-    if not (attack := make_attack(run.attack.method, run.options)).weighs_features:
+    options = {key: value for key, value in run.options.items() if key not in IN_GREY_LEVELS}
+    if run.targeted or not (attack := make_attack(run.attack.method, options)).weighs_features:
         return {}
     session = Session(store.checkpoint_dir, store.weights, image_size=run.image_size)
     file = made_on.weights.path if made_on.weights.origin == "file" else None

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..attack_choice import checked_budget
 from ..checkpoints.catalogue import find_model
 from ..checkpoints.store import Preference
 from ..defaults import default_output_dir
@@ -17,7 +16,10 @@ from .choosing import choose_targets, follow_attacks
 from .comparison import compare, load_references
 from .defenses import parse_defenses
 from .examples import gallery
+from .image_sets import Stated
+from .paired import against_baseline, pairs_with
 from .pairing import pair_folder
+from .references import shipped
 from .scoring import evaluate
 
 PREDICTIONS = ".predictions"
@@ -33,6 +35,10 @@ def score_folders(
     defense: str | Sequence[str] = (),
     seed: int = 0,
     max_epsilon: float | None = None,
+    norm: str | None = None,
+    targeted: bool = False,
+    target_class: Any = None,
+    baseline: str | Path | None = None,
     output_file: str | Path | None = None,
     report: str | Path | None = None,
     reference: str | Path | None = None,
@@ -46,16 +52,18 @@ def score_folders(
     """What `danaa verify` does; each argument is the flag of the same name."""
     session = Session(checkpoint_dir, weights, batch_size, image_size, input_range=input_range)
     session.check_range_is_used(models)
-    budget = None if max_epsilon is None else checked_budget(max_epsilon)
+    stated = Stated(max_epsilon, norm, targeted, target_class)
     defenses = parse_defenses(defense, seed)
-    references = load_references(reference)
+    references = [*shipped(), *load_references(reference)]
     given = map(Path, listed(adv_path) or [default_output_dir()])
     folders = list({path.resolve(): path for path in given}.values())
     photos = ShrunkPhotos()
-    sets = [pair_folder(folder, ori_path, labels, budget, photos.read) for folder in folders]
+    sets = [pair_folder(folder, ori_path, labels, stated, photos.read) for folder in folders]
     files = verification_files(Path(output_file or folders[0] / "results.csv"), report)
 
     runs = [images.run for images in sets]
+    if baseline:
+        pairs_with(runs, baseline)
     checkpoints = follow_attacks(session, runs)
     if checkpoint:
         named = listed(models or [*{source.model for run in runs for source in run.sources}])
@@ -69,4 +77,5 @@ def score_folders(
     kept_in = next(iter(files[0])).parent / PREDICTIONS
     results = evaluate(sets, targets, defenses, session, label_base, kept_in)
     results.not_fetched, results.comparisons = absent, compare(sets, references)
+    results.paired_tests = against_baseline(runs, baseline) if baseline else []
     return Unsaved(results, files, lambda: gallery(sets[0], session.store))

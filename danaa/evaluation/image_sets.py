@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from ..attack_choice import checked_budget, threat_of
+from ..attacks.threat import L2, LInfinity
 from ..defaults import MAX_EPSILON
 from ..inputs.images import DamagedImageError, Size, pixel_digest
 from ..inputs.labels import Labels
@@ -35,8 +37,31 @@ class Picture(NamedTuple):
     read: Callable[[], np.ndarray]
 
 
-def new_run(title: str, names: list[str], budget: float | None, making: Making | None) -> Run:
-    run = Run(title, names, Perturbation(budget=MAX_EPSILON if budget is None else budget))
+@dataclass(frozen=True)
+class Stated:
+    """What the user says of the images. A run's own record fills in the rest."""
+
+    max_epsilon: Any = None
+    norm: str | None = None
+    targeted: bool = False
+    target_class: Any = None
+
+
+def new_run(title: str, names: list[str], stated: Stated, making: Making | None) -> Run:
+    threat = threat_of(stated.targeted, stated.target_class, stated.norm or "linf")
+    budget = MAX_EPSILON if threat.norm == "linf" else None
+    if making:
+        own = making.attack.threat
+        if threat.targeted and not own.targeted:
+            raise InputError(f"{title} was not targeted; leave out --targeted and --target_class")
+        if stated.norm not in (None, own.norm):
+            raise InputError(f"{title} was made under --norm {own.norm}, not {stated.norm}")
+        threat, budget = own, making.attack.options["max_epsilon"]
+    if stated.max_epsilon is not None:
+        budget = checked_budget(stated.max_epsilon, threat)
+    if budget is None:
+        raise InputError(f"--norm {threat.norm} needs --max_epsilon for {title}")
+    run = Run(title, names, Perturbation(budget=budget, norm=threat.norm), targeted=threat.targeted)
     if making:
         run.attack, run.precision, run.image_size = (
             making.attack,
@@ -44,8 +69,7 @@ def new_run(title: str, names: list[str], budget: float | None, making: Making |
             making.image_size,
         )
         run.sources, run.source_flips, run.cost = making.sources, making.source_flips, making.cost
-        run.other_settings = other_settings(run)
-        run.perturbation.budget = run.options["max_epsilon"] if budget is None else budget
+        run.other_settings, run.target_origin = other_settings(run), making.target_origin
     return run
 
 
@@ -58,6 +82,8 @@ class ImageSet:
     read_original: Callable[[str, Size | None], np.ndarray]  # None keeps its own size.
     labels: Labels | None
     attacked_labels: dict[str, int] = field(default_factory=dict)
+    attacked_targets: dict[str, int] = field(default_factory=dict)
+    target_class: Any = None  # as the user states it
     original_files: dict[str, Path] = field(default_factory=dict)  # paired or not
     original_hashes: dict[str, str | None] = field(default_factory=dict)
     is_own_output: Callable[[str, np.ndarray, np.ndarray], bool] = lambda *_: True
@@ -125,7 +151,7 @@ def measure(images: ImageSet) -> None:
     if not run.attack:
         _settle_resizing(images)
 
-    def compare(name: str) -> tuple[int, float, float] | None:
+    def compare(name: str) -> tuple[float, ...] | None:
         try:
             adversarial = images.read_adversarial(name)
             size = adversarial.shape[0], adversarial.shape[1]
@@ -143,11 +169,8 @@ def measure(images: ImageSet) -> None:
         )
         change = adversarial.astype(np.float32) - clean
         similarity = float(ssim(clean, adversarial)) if min(size) >= _SSIM_WINDOW else np.nan
-        return (
-            int(run.threat.budget.distance(adversarial, clean)),
-            float(np.mean(change**2)),
-            similarity,
-        )
+        distances = (float(budget.distance(adversarial, clean)) for budget in (LInfinity(), L2()))
+        return *distances, float(np.mean(change**2)), similarity
 
     measured = []
     with progress("Perturbation", len(run.images), keep=False) as bar:
@@ -167,13 +190,14 @@ def measure(images: ImageSet) -> None:
             f"{run.title} holds no readable pair of images: {some(damaged.values(), 2)}"
         )
 
-    largest, square_errors, similarities = np.array(measured).T
+    largest, lengths, square_errors, similarities = np.array(measured).T
     changed = square_errors[square_errors > 0]  # an unchanged image has no finite PSNR
-    by_name = dict(zip(run.images, largest, strict=True))
+    by_name = dict(zip(run.images, largest if run.threat.norm == "linf" else lengths, strict=True))
     limit = np.inf if run.perturbation.budget is None else run.perturbation.budget
     run.perturbation = replace(
         run.perturbation,
         largest=int(largest.max()),
+        largest_l2=float(lengths.max()),
         over_budget=[name for name, change in by_name.items() if change > limit],
         unchanged=[name for name, change in by_name.items() if change == 0],
         psnr=float(np.mean(10 * np.log10(255**2 / changed))) if len(changed) else None,

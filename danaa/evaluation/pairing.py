@@ -14,7 +14,7 @@ from ..inputs.labels import Labels
 from ..messages import InputError, log, some
 from ..records.manifest import Manifest
 from ..runs import manifest as manifests
-from .image_sets import ImageSet, new_run
+from .image_sets import ImageSet, Stated, new_run
 
 
 def _by_base_name(names: Sequence[str]) -> dict[str, list[str]]:
@@ -89,7 +89,7 @@ def pair_folder(
     folder: Path,
     ori_path: str | Path | None,
     labels: str | Path | None,
-    max_epsilon: float | None,
+    stated: Stated,
     read_original: ImageReader,
     only: Sequence[str] | None = None,
 ) -> ImageSet:
@@ -113,7 +113,7 @@ def pair_folder(
         )
     survey({name: adversarial[name] for name in names})
     hashes = survey({name: clean[name] for name in names})
-    run = new_run(str(folder), names, max_epsilon, manifest)
+    run = new_run(str(folder), names, stated, manifest)
     run.adv_path, run.ori_path = str(folder.resolve()), str(originals.resolve())
     run.missing = [name for name in expected if name not in adversarial]
     run.extra = [] if only else [name for name in adversarial if name not in hashes]
@@ -124,13 +124,19 @@ def pair_folder(
     images = ImageSet(
         run,
         lambda name: read_image(adversarial[name]),
-        lambda name, size: read_original(clean[name], size),
+        lambda name, size: read_original(
+            clean[name], size, manifest.resampling if manifest else "bilinear"
+        ),
         found and found.covering([name for name in names if hashes[name]]),
         _attacked_labels(manifest),
+        target_class=stated.target_class,
         original_files=clean,
         original_hashes=hashes,
     )
     if manifest:
+        images.attacked_targets = {
+            name: image.target for name, image in manifest.images.items() if image.target
+        }
         run.checkpoint_dir = manifest.invocations[-1].checkpoint_dir
         changed = {
             name for name in names if hashes[name] not in (None, manifest.images[name].sha256)

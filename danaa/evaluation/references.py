@@ -29,6 +29,7 @@ class Reference:
     origin: str
     images: int = IMAGES  # the first so many of the NIPS 2017 set
     is_typed: bool = False  # supplied by the user
+    differences: tuple[str, ...] = ()  # in the weights or the algorithm
 
 
 def shipped() -> Iterator[Reference]:

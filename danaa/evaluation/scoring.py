@@ -16,6 +16,7 @@ from ..inputs.classes import highest_label
 from ..inputs.images import DamagedImageError
 from ..inputs.labels import Labels, settle
 from ..inputs.sampling import spread
+from ..inputs.target_classes import stated_targets
 from ..messages import InputError, log, warn
 from ..models.model import Model, check_classes, refuse_copies
 from ..records.caveats import assess, merged
@@ -67,6 +68,24 @@ def _record_labels(images: ImageSet, labels: Labels, predicted: Mapping[str, int
     ]
 
 
+def _record_targets(images: ImageSet, label_base: int | None, classes: int) -> None:
+    """A run is scored on the classes that it aimed at, whatever its label file says now."""
+    run, targets = images.run, images.attacked_targets
+    if not targets or images.target_class is not None:
+        stated = stated_targets(images.target_class, images.labels, label_base, run.images, classes)
+        if not stated:
+            raise InputError(
+                f"{run.title} has no target classes; give --target_class, or --labels with the "
+                "column targeted_label"
+            )
+        if any(targets.get(name, each) != each for name, each in stated.classes.items()):
+            raise InputError(f"{run.title} aimed at other classes than --target_class")
+        targets, run.target_origin = dict(stated.classes), stated.origin
+    run.targets = [targets[name] for name in run.images]
+    if len(run.on_target_already) == len(run.images):
+        raise InputError(f"{run.title}: every image's target class is its true class")
+
+
 def _settle_labels(sets: Sequence[ImageSet], judge: Predictor, label_base: int | None) -> None:
     settled: list[tuple[object, Labels | None]] = []  # equal sets share the outcome
     for images in sets:
@@ -81,13 +100,15 @@ def _settle_labels(sets: Sequence[ImageSet], judge: Predictor, label_base: int |
             images.labels = next(outcome for earlier, outcome in settled if earlier == key)
         if images.labels:
             _record_labels(images, images.labels, predict(names))
+        if images.run.targeted:
+            _record_targets(images, label_base, judge.target.classes)
 
 
 def _score(
     images: ImageSet, predictor: Predictor, defense: Defense, white_box: bool | None
 ) -> Score:
     run, target = images.run, predictor.target
-    if run.labels and max(run.labels) > highest_label(target.classes):
+    if max([0, *(run.labels or []), *(run.targets or [])]) > highest_label(target.classes):
         raise InputError(
             f"{target.name} has {target.classes} classes, too few for these labels; "
             "pass its own with --labels"
@@ -111,13 +132,12 @@ def _score(
         clean_predictions=clean.tolist(),
         adversarial_predictions=adversarial.tolist(),
     )
-    if run.labels:
-        correct, fooled = (
-            clean == run.labels,
-            np.array([*run.fooled(adversarial.tolist()).values()]),
-        )
-        score.clean_accuracy, score.success_rate = share(correct), share(fooled)
-        score.success_on_correct = share(fooled[correct])
+    succeeded, correct = np.array([*run.succeeded(score).values()]), clean == run.labels
+    score.clean_accuracy = share(correct) if run.labels else None
+    if run.targeted:
+        score.targeted_success_rate = share(succeeded)
+    elif run.labels:
+        score.success_rate, score.success_on_correct = share(succeeded), share(succeeded[correct])
     if not (target.is_repeatable and defense.is_repeatable(before[0].read())):
         order = [*range(0, len(before), 2), *range(1, len(before), 2)]
         again = predictor.predict([before[place] for place in order], defense, trial=1)

@@ -16,6 +16,7 @@ _COLUMNS = {
 _RATE_HEADINGS = {
     "successrate": "success_rate",
     "fliprate": "flip_rate",
+    "targetedsuccessrate": "targeted_success_rate",
     "successoncorrect": "success_on_correct",
 }
 
@@ -72,6 +73,7 @@ def _wide_rate(titles: list[Row]) -> str:
     """A wide table holds the paper's rate, unless a title above it names another."""
     text = heading("".join(cell for row in titles for cell in row.cells))
     named = [rate for words, rate in _RATE_HEADINGS.items() if words in text]
+    named = ["success_rate"] if "untargeted" in text and "fliprate" not in text else named
     return named[-1] if named else "success_rate"
 
 

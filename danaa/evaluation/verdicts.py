@@ -13,7 +13,7 @@ from .rates import share
 
 def _epsilon(run: Run) -> float:
     """A run counts at its own budget, or at its real size if that is larger or all we know."""
-    return float(max(run.perturbation.largest, run.options.get("max_epsilon", 0)))
+    return float(max(run.perturbation.size, run.options.get("max_epsilon", 0)))
 
 
 def _have_one_original(sets: Sequence[ImageSet], name: str) -> bool:
@@ -27,8 +27,8 @@ def _have_one_original(sets: Sequence[ImageSet], name: str) -> bool:
 
 def _verdict(scores: Sequence[tuple[Run, Score]], names: Sequence[str]) -> Verdict:
     def correct(run: Run, predictions: list[int]) -> np.ndarray:
-        fooled = run.fooled(predictions)
-        return np.array([not fooled[name] for name in names])
+        by_name = dict(zip(run.images, np.equal(predictions, run.labels or []), strict=True))
+        return np.array([by_name[name] for name in names])
 
     def point(epsilon: float, attacks: int) -> CurvePoint:
         accuracy = share(holds)
@@ -63,6 +63,8 @@ def add_verdicts(results: Results, sets: Sequence[ImageSet]) -> None:
     labels = [images.labels.values for images in sets if images.labels]
     if len(labels) < len(sets):
         results.no_verdict = "it needs labels for every folder"
+    elif len({run.threat.norm for run in runs}) > 1:
+        results.no_verdict = "their budgets are under different norms"
     elif not names:
         results.no_verdict = "no original, by its name and content, is in every folder"
     elif disputed := [name for name in names if len({each[name] for each in labels}) > 1]:

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 import imageio.v3 as imageio
 import numpy as np
@@ -137,22 +138,29 @@ def _as_rgb(image: Image.Image, path: Path) -> Image.Image:
 
 
 Size = tuple[int, int]  # height, width
-ImageReader = Callable[[Path, Size | None], np.ndarray]
+Resampling = Literal["bilinear", "bicubic"]
+ImageReader = Callable[[Path, Size | None, Resampling], np.ndarray]
 
 
-def _resized(image: Image.Image, size: Size | None) -> np.ndarray:
-    return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR) if size else image)
+def _resized(image: Image.Image, size: Size | None, resampling: Resampling) -> np.ndarray:
+    return np.asarray(
+        image.resize(size[::-1], Image.Resampling[resampling.upper()]) if size else image
+    )
 
 
 def resize(pixels: np.ndarray, size: Size | None) -> np.ndarray:
     """The whole image, with no crop, by Pillow's antialiased bilinear filter."""
-    return pixels if size in (None, pixels.shape[:2]) else _resized(Image.fromarray(pixels), size)
+    if size in (None, pixels.shape[:2]):
+        return pixels
+    return _resized(Image.fromarray(pixels), size, "bilinear")
 
 
-def read_image(path: Path, size: Size | None = None) -> np.ndarray:
+def read_image(
+    path: Path, size: Size | None = None, resampling: Resampling = "bilinear"
+) -> np.ndarray:
     with _opened(path) as image:
         ImageOps.exif_transpose(image, in_place=True)
-        return _resized(_as_rgb(image, path), size)
+        return _resized(_as_rgb(image, path), size, resampling)
 
 
 def pixel_digest(pixels: np.ndarray) -> str:

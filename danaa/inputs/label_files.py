@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -28,6 +28,7 @@ _NAME_HEADINGS = (
 _TRUTH_HEADINGS = ("truelabel", "trueclass", "groundtruth")
 _BOXES_HEADING = "predictionstring"  # Kaggle gives a WordNet id and four numbers for each object.
 _LABEL_HEADINGS = (*_TRUTH_HEADINGS, "label", "labels", "classid", "class", _BOXES_HEADING)
+_TARGET_HEADINGS = ("targetedlabel", "targetlabel", "targetclass")
 _NUMBERED = re.compile("(?:.*/)?ILSVRC2012_val_([0-9]+)|([0-9]+)", re.IGNORECASE)
 
 
@@ -44,6 +45,7 @@ class LabelFile:
     is_positional: bool = False
     has_heading: bool = False
     says_true: bool = False  # The heading calls them the true labels.
+    targets: dict[str, str] = field(default_factory=dict)  # for a targeted attack, as written
 
 
 def _looks_like_label(text: str) -> bool:
@@ -174,6 +176,13 @@ def _without_boxes(row: Row, column: int) -> Row:
     return Row(row.line, [*row.cells[:column], label, *row.cells[column + 1 :]], row.width)
 
 
+def _targets(header: Row, body: list[Row], file: LabelFile) -> dict[str, str]:
+    """Only a targeted attack reads these, so nothing here is refused. Rival columns are joined."""
+    columns = [at for at, cell in enumerate(header.cells) if heading(cell) in _TARGET_HEADINGS]
+    texts = {row.line: " or ".join(dict.fromkeys(map(row.cell, columns))) for row in body}
+    return {name: texts[entry.line] for name, entry in file.entries.items() if columns}
+
+
 def _read_layout(path: Path, rows: list[Row], names: Collection[str], positions: bool) -> LabelFile:
     for index, header in enumerate(rows[:20]):
         if columns := _columns(path, header):
@@ -181,7 +190,8 @@ def _read_layout(path: Path, rows: list[Row], names: Collection[str], positions:
             if title == _BOXES_HEADING:
                 body = [_without_boxes(row, columns[1]) for row in body]
             found = _by_name(path, body, columns, header.width, names)
-            return replace(found, has_heading=True, says_true=title in _TRUTH_HEADINGS)
+            found = replace(found, has_heading=True, says_true=title in _TRUTH_HEADINGS)
+            return replace(found, targets=_targets(header, body, found))
     start = next(
         (index for index, row in enumerate(rows) if _looks_like_label(row.cells[-1])), len(rows)
     )

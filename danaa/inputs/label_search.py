@@ -39,6 +39,8 @@ def _from_file(path: Path, file: LabelFile) -> Labels:
         column=[label_value(entry.label) for entry in file.column],
         rows={name: row_of_line[entry.line] for name, entry in file.entries.items()},
         is_imagenet=is_known,
+        by_wordnet_id=by_wordnet_id == {True},
+        targets=file.targets,
         may_be_devkit=file.is_positional and any("ILSVRC" in name.upper() for name in values),
     )
 
@@ -113,7 +115,9 @@ def _nearby(folder: Path, names: Collection[str], recorded: Path | None) -> Labe
     """Files in the images' folder and the two above it. Nearness is no evidence of truth."""
     tables = dict.fromkeys([*([recorded] if recorded else []), *_nearby_tables(folder)])
     found = list(_candidates(tables, names, recorded))
-    fullest = max(found, key=lambda labels: (len(labels.values), not labels.doubt), default=None)
+    fullest = max(
+        found, key=lambda each: (len(each.values), not each.doubt, bool(each.targets)), default=None
+    )
     if not fullest:
         for path in filter(lambda path: _DEVKIT_FILE.match(path.name), tables):
             with suppress(NotTableError):

@@ -35,6 +35,8 @@ class Labels:
     is_tentative: bool = False  # may be no labels at all
     may_be_devkit: bool = False
     doubt: str | None = None
+    by_wordnet_id: bool = False
+    targets: Mapping[str, str] = field(default_factory=dict)  # the file's, as written
 
     def covering(self, names: Collection[str]) -> "Labels | None":
         """These labels, if each of the images has one."""
@@ -114,7 +116,7 @@ def settle(
     is_clear = fits and agreeing[best] - agreeing[1 - best] >= _LEAST_LEAD
     if is_known:
         if stated_base not in (None, labels.base):
-            warn(f"--label_base is ignored: the base of {labels.origin} is known")
+            warn(f"--label_base is ignored for {labels.origin}, whose base is known")
         base = labels.base
     elif is_clear and stated_base not in (None, best):
         raise InputError(f"--label_base {stated_base} does not fit {labels.origin}: {evidence}")

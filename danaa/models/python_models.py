@@ -19,6 +19,7 @@ import numpy as np
 
 from ..attacks.origins import run_file
 from ..checkpoints.archives import cache_dir, staging
+from ..checkpoints.hub import can_be_fetched
 from ..inputs.images import Size
 from ..messages import InputError, blamed_on, log
 from ..nets.imported.exported import FORMAT_VERSION, Exported
@@ -119,6 +120,10 @@ class TimmModel(_Hosted):
 
     def _start(self) -> Call:
         return Worker(self.name, guests.from_timm, self.name.removeprefix("timm:")).call
+
+    def can_be_fetched(self) -> bool:
+        """Fetch the weights of a name with a tag, unless they are here already."""
+        return can_be_fetched(self.name.replace(":", "/"))
 
     def _describe(self, weights: Weights) -> None:
         super()._describe(weights)

@@ -9,10 +9,9 @@ from ..checkpoints.catalogue import MODELS
 from ..defaults import PAPER_SOURCES
 from ..evaluation.comparison import are_nips, image_caveats, setting_caveats
 from ..evaluation.image_sets import ImageSet
-from ..evaluation.rates import paired_test
+from ..evaluation.paired import tests_between
 from ..inputs import nips2017
-from ..records.caveats import merged
-from ..records.results import Claim, PairedTest, Run, Score
+from ..records.results import Claim, PairedTest, Run
 
 # DANAA minus NAA on the five adversarially trained targets, from the paper's text: mean, maximum.
 PAPER_CLAIMS = {"DANAA": (7.1, 9.0), "DANAA-PD": (7.3, 9.8)}
@@ -24,29 +23,15 @@ def _paired_runs(runs: Sequence[Run]) -> Iterator[tuple[Run, Run]]:
     def key(run: Run) -> tuple[object, ...]:
         return run.source, run.attack_name.removeprefix("DA"), run.options["seed"]
 
-    labelled = [run for run in runs if run.labels]
+    labelled = [run for run in runs if run.labels and not run.targeted]
     baselines = {key(run): run for run in labelled if run.attack_name.startswith("NAA")}
     for run in labelled:
         if run.attack_name.startswith("DANAA") and key(run) in baselines:
             yield run, baselines[key(run)]
 
 
-def _fooled(run: Run, score: Score, names: Sequence[str]) -> np.ndarray:
-    by_name = run.fooled(score.adversarial_predictions)
-    return np.array([by_name[name] for name in names])
-
-
 def danaa_against_naa(runs: Sequence[Run]) -> list[PairedTest]:
-    """Paired tests of the success rate, on the images that both runs have."""
-    tests = []
-    for danaa, naa in _paired_runs(runs):
-        names = sorted(set(danaa.images) & set(naa.images))
-        for ours, theirs in zip(danaa.scores, naa.scores, strict=True):
-            if names and not (ours.defense or ours.void or theirs.void):
-                outcome = paired_test(_fooled(danaa, ours, names), _fooled(naa, theirs, names))
-                cell = danaa.source, danaa.attack_name, int(danaa.options["seed"]), ours.model
-                tests.append(PairedTest(*cell, *outcome, merged([ours, theirs])))
-    return tests
+    return [test for pair in _paired_runs(runs) for test in tests_between(*pair)]
 
 
 def claims(sets: Sequence[ImageSet], tests: Sequence[PairedTest]) -> Iterator[Claim]:

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from ..attack_choice import IN_GREY_LEVELS, grey_levels, named_attack, number, with_options
+from ..attack_choice import IN_GREY_LEVELS, check_equal_cost, grey_levels, number, with_options
 from ..attacks.attack import Attack
 from ..attacks.options import find_option
 from ..attacks.registry import OPTIONS
@@ -25,6 +25,7 @@ class Variant:
     attack: Attack
     in_table: bool
     sweeps: tuple[str, ...] = ()
+    equal_cost: float | None = None
 
     @property
     def folder_name(self) -> str:
@@ -36,7 +37,10 @@ class Variant:
         }
         if self.attack.with_options(changed) != self.attack:
             changed["alpha"] = options["alpha"]
-        return "_".join([name, *(f"{key}={value:.12g}" for key, value in changed.items())])
+        threat = self.attack.threat
+        words = [name, *["targeted"] * threat.targeted, *[threat.norm] * (threat.norm != "linf")]
+        changed |= {"equal_cost": self.equal_cost} if self.equal_cost else {}
+        return "_".join([*words, *(f"{key}={value:.12g}" for key, value in changed.items())])
 
 
 def _sweep_values(option: str, values: str, attack: Attack) -> list[float]:
@@ -59,10 +63,11 @@ def _sweep_values(option: str, values: str, attack: Attack) -> list[float]:
 
 
 def variants(
-    given: Sequence[Any],
+    given: Sequence[Attack],
     options: Mapping[str, float],
     sweeps: Sequence[str],
     seeds: Sequence[int],
+    equal_cost: float | None = None,
 ) -> list[Variant]:
     """Each attack takes the options that it reads, and is swept over those that it reads."""
     found: dict[Attack, Variant] = {}
@@ -76,10 +81,11 @@ def variants(
                 variant,
                 known.in_table or not sweep,
                 tuple(dict.fromkeys(known.sweeps + ((sweep,) if sweep else ()))),
+                equal_cost,
             )
 
     attacks: dict[str, Attack] = {}
-    for attack in map(named_attack, given):
+    for attack in given:
         if attacks.setdefault(attack.name, attack).origin != attack.origin:
             raise InputError(f"two attacks are called {attack.name}; rename one, or its file")
     read = {key: each for attack in attacks.values() for key, each in attack.declared.items()}
@@ -94,6 +100,7 @@ def variants(
         find_option(option, OPTIONS | read)
         if option == "seed":
             raise InputError("to repeat runs with other seeds, use --seeds")
+        check_equal_cost(equal_cost, [option])
         if option not in read:
             raise InputError(f"--sweep {text}: none of these attacks reads {option}")
         for attack in (each.attack for each in [*found.values()] if each.in_table):

@@ -8,17 +8,20 @@ from .manifest import Flips
 from .results import Caveat, Run, Score
 
 TRUNCATION = 1  # Tools that truncate to 8 bits overshoot their budget by one grey level.
+_L2_ROUNDING = 0.05  # Under L2 they overshoot by up to this share of a usual budget.
+_L2_USED = 0.9
 _VOID_PERCENT, _WEAK_PERCENT = 10, 50
 
 
 def _of_pixels(run: Run) -> Iterator[Caveat]:
     found, total = run.perturbation, len(run.images)
     if found.over_budget and found.budget is not None:
-        is_rounding = not run.attack and found.largest <= found.budget + TRUNCATION
+        slack = TRUNCATION if found.norm == "linf" else _L2_ROUNDING * found.budget
+        is_rounding = not run.attack and found.size <= found.budget + slack
         yield Caveat(
             "over_budget",
             f"{len(found.over_budget)} of {total} images are over the budget of {found.budget:g}, "
-            f"at up to {found.largest} ({some(found.over_budget, 3)}); "
+            f"at up to {found.size:g} ({some(found.over_budget, 3)}); "
             + (
                 "saving by truncation does that"
                 if is_rounding
@@ -33,9 +36,10 @@ def _of_pixels(run: Run) -> Iterator[Caveat]:
             f"({some(unchanged, 3)})",
             void=len(unchanged) == total,
         )
-    if 0 < found.largest < math.floor(budget := run.options.get("max_epsilon", 0)):
+    budget = run.options.get("max_epsilon", 0)
+    if 0 < found.size < (math.floor(budget) if found.norm == "linf" else budget * _L2_USED):
         yield Caveat(
-            "budget_unused", f"the attack used only {found.largest} of its {budget:g} grey levels"
+            "budget_unused", f"the attack used only {found.size:g} of its {budget:g} grey levels"
         )
     if run.preparation:
         yield Caveat(
@@ -55,12 +59,14 @@ def _of_sample(run: Run) -> Iterator[Caveat]:
         "extra": run.extra,
         "damaged": list(run.damaged),
         "replaced since the attack": run.replaced,
+        "since the target class is the true one": sorted(run.on_target_already),
     }
     for why, names in left_out.items():
         if names:
             yield Caveat("left_out", f"left out, {why}: {some(names)}")
     if not run.labels:
-        yield Caveat("no_labels", "there are no labels, so only the flip rate is known")
+        known = "clean accuracy is not known" if run.targeted else "only the flip rate is known"
+        yield Caveat("no_labels", f"there are no labels, so {known}")
         return
     covered = len(set(run.labels))
     if run.classes_in_input and 2 * covered <= min(len(run.labels), run.classes_in_input):
@@ -86,18 +92,20 @@ def _of_attack(run: Run) -> Iterator[Caveat]:
             "unknown_source", "the source is not recorded, so any target may be white-box unmarked"
         )
     own = [
-        Flips(score.flip_rate.count, score.flip_rate.total)
+        Flips(rate.count, rate.total)
         for score in run.scores
         if score.white_box and not score.defense
+        for rate in [score.targeted_success_rate or score.flip_rate]
     ]
     # A white-box target may be the source behind a defense, so the best of them counts.
     own += [run.source_flips] if run.source_flips else []
     flips = max(own, key=lambda each: each.count / max(each.total, 1), default=None)
     if flips and 100 * flips.count < _WEAK_PERCENT * flips.total:
+        share = f"only {flips.count} of {flips.total}"
+        done = f"reaches {share} classes on" if run.targeted else f"changes {share} predictions of"
         yield Caveat(
             "weak_attack",
-            f"the attack changes only {flips.count} of {flips.total} predictions of its own "
-            "source, so a target that withstands it has shown little",
+            f"the attack {done} its own source, so a target that withstands it has shown little",
             void=100 * flips.count < _VOID_PERCENT * flips.total,
         )
 

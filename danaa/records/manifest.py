@@ -4,6 +4,9 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from ..attacks.threat import Threat
+from ..inputs.images import Resampling
+
 Sides = int | tuple[int, int]  # One number stands for a square.
 Probe = list[dict[int, float]]  # for each probe image, the highest logits by label
 
@@ -42,9 +45,18 @@ class Attack(Struct, omit_defaults=True):
     method: str
     options: dict[str, int | float]
     defaults: dict[str, int | float] = field(default_factory=dict)
+    targeted: bool = False
+    norm: str = "linf"
+    pool: dict[str, str] = field(
+        default_factory=dict
+    )  # Admix's partners, with their pixels' hashes
     origin: str | None = None  # This and the rest are for a user's own attack.
     sha256: str | None = None
     trace: str | None = None
+
+    @property
+    def threat(self) -> Threat:
+        return Threat(self.targeted, self.norm)
 
 
 class Cost(Struct):
@@ -58,7 +70,7 @@ class Cost(Struct):
 
 
 class Flips(Struct):
-    """How many predictions differ, of so many tried."""
+    """How many predictions differ, or reach their target classes, of so many tried."""
 
     count: int
     total: int
@@ -73,6 +85,7 @@ class Making(Struct):
     sources: list[Source]
     source_flips: Flips | None = None
     cost: Cost | None = None
+    target_origin: str | None = None
 
 
 class InputFolder(Struct):
@@ -87,11 +100,12 @@ class LabelOrigin(Struct):
     given: bool = False
 
 
-class Image(Struct):
+class Image(Struct, omit_defaults=True):
     file: str
     sha256: str | None
     label: int | None
     output_sha256: str | None = None
+    target: int | None = None
 
 
 class Invocation(Struct):
@@ -115,3 +129,4 @@ class Manifest(Making, kw_only=True):
     images: dict[str, Image]
     invocations: list[Invocation]
     outputs_hashed: bool = True
+    resampling: Resampling = "bilinear"

@@ -1,6 +1,5 @@
 """The results of scoring."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -14,6 +13,7 @@ RATES = {
     "success_rate": "adversarial images predicted wrongly (the paper's definition)",
     "flip_rate": "predictions that the attack changed (what the authors' script logs)",
     "success_on_correct": "predicted wrongly, among images first predicted correctly",
+    "targeted_success_rate": "adversarial images predicted as their target classes",
 }
 CaveatKind = Literal[
     "budget_unused",
@@ -72,6 +72,7 @@ class Score(DefendedTarget):
     success_on_correct: Rate | None
     clean_predictions: list[int]
     adversarial_predictions: list[int]
+    targeted_success_rate: Rate | None = None
     self_disagreement: Flips | None = None
     void: bool = False
     caveats: list[Caveat] = field(default_factory=list)
@@ -80,14 +81,26 @@ class Score(DefendedTarget):
         found: Rate | None = getattr(self, name)
         return found
 
+    @property
+    def success(self) -> Rate | None:
+        """At the run's own goal. A score has only one of the two."""
+        return self.targeted_success_rate or self.success_rate
+
 
 class Perturbation(Struct):
-    largest: int = 0
+    largest: int = 0  # in any one value
     budget: float | None = None
     over_budget: list[str] = field(default_factory=list)
     psnr: float | None = None
     ssim: float | None = None
     unchanged: list[str] | None = None
+    norm: str = "linf"  # of the budget
+    largest_l2: float | None = None
+
+    @property
+    def size(self) -> float:
+        """The largest change, under the budget's norm."""
+        return self.largest if self.norm == "linf" else self.largest_l2 or 0
 
 
 class Run(Struct):
@@ -118,6 +131,9 @@ class Run(Struct):
     changed_labels: list[str] = field(default_factory=list)
     classes_in_input: int | None = None
     labels: list[int] | None = None
+    targeted: bool = False
+    target_origin: str | None = None
+    targets: list[int] | None = None
     scores: list[Score] = field(default_factory=list)
     in_table: bool | None = None
     sweeps: list[str] = field(default_factory=list)
@@ -132,12 +148,29 @@ class Run(Struct):
 
     @property
     def threat(self) -> Threat:
-        """Every stored run so far is untargeted, under an L-infinity budget."""
-        return Threat()
+        return Threat(self.targeted, self.perturbation.norm)
 
-    def fooled(self, predictions: Sequence[int]) -> dict[str, bool]:
-        outcomes = self.threat.goal.fooled(np.array(predictions), np.array(self.labels))
-        return dict(zip(self.images, outcomes.tolist(), strict=True))
+    @property
+    def success_name(self) -> str:
+        return "targeted_success_rate" if self.targeted else "success_rate"
+
+    @property
+    def on_target_already(self) -> set[str]:
+        """Images whose target is their own label. Reaching it would show nothing."""
+        rows = zip(self.images, self.labels or [], self.targets or [], strict=False)
+        return {name for name, label, target in rows if label == target}
+
+    def succeeded(self, score: Score) -> dict[str, bool]:
+        """For each image that counts, whether the attack reached its goal."""
+        classes = self.targets if self.targeted else self.labels
+        if not classes:
+            return {}
+        outcomes = self.threat.goal.reached(
+            np.array(score.adversarial_predictions), np.array(classes)
+        )
+        left_out = self.on_target_already
+        pairs = zip(self.images, outcomes.tolist(), strict=True)
+        return {name: outcome for name, outcome in pairs if name not in left_out}
 
     @property
     def options(self) -> dict[str, int | float]:
@@ -182,13 +215,16 @@ class Comparison(Struct):
 class PairedTest(Struct):
     source: str
     attack: str
-    seed: int
+    seed: int | None
     model: str
     difference: float
     only_first: int
     only_second: int
     p_value: float
     caveats: list[Caveat] = field(default_factory=list)
+    defense: str = ""
+    images: int | None = None
+    runs: tuple[str, str] | None = None  # their titles; None for DANAA against NAA
 
 
 class Claim(Struct):
@@ -213,3 +249,4 @@ class Results(Struct):
     comparisons: list[Comparison] = field(default_factory=list)
     paired_tests: list[PairedTest] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
+    protocol: str | None = None  # None for the paper's

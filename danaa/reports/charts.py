@@ -2,13 +2,52 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from ..records.results import Rate, Results, Run
-from .tables import model_title, sweep_points
+from .summary import black_box_columns, by_goal, rows_of
+from .tables import RATE_TITLES, epsilon_title, model_title, over_seeds, sweep_points
+
+_STYLE: Any = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 9}
+_MARKERS = "os^Dv"
+
+
+def _svg(figure: Figure) -> bytes:
+    figure.axes[0].spines[["top", "right"]].set_visible(False)
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    return svg.getvalue()
+
+
+def _rate(run: Run) -> str:
+    return f"{RATE_TITLES[run.success_name].lower()} (%)"
+
+
+def _cost_chart(title: str, runs: Sequence[Run]) -> bytes | None:
+    """Each attack's mean over the black-box targets, as in the table."""
+    rows, columns, points = rows_of(runs), black_box_columns(runs), {}
+    for row in rows if columns else []:
+        cost, percent = row.seeds[0].cost, over_seeds(row.seeds, *columns).percent
+        if cost and cost.gflop and percent is not None:
+            source = f" from {row.source}" * any(each.source != row.source for each in rows)
+            points[row.attack + source] = cost.gflop, percent
+    if len(points) < 2:
+        return None
+    with rc_context(_STYLE):
+        figure = Figure((7, max(3.4, 0.2 * len(points) + 0.4)), layout="constrained")
+        axes, names = figure.subplots(), sorted(points, key=lambda name: -points[name][1])
+        drawn = [
+            axes.plot(*points[name], _MARKERS[rank // 10 % len(_MARKERS)], clip_on=False)[0]
+            for rank, name in enumerate(names)
+        ]
+        axes.set(title=title, xscale="log", xlabel="GFLOP an image", ylim=(0, 100))
+        axes.set_ylabel(f"mean black-box {_rate(runs[0])}")
+        figure.legend(drawn, names, loc="outside right center", frameon=False)
+        return _svg(figure)
 
 
 def _chart(
@@ -21,7 +60,7 @@ def _chart(
     # Values that span decades would pile up at one end, so they are spaced evenly.
     positive = [x for x in xs if x > 0]
     places = np.arange(len(xs)) if positive and max(positive) > 20 * min(positive) else np.array(xs)
-    with rc_context({"text.parse_math": False, "svg.fonttype": "none", "font.size": 9}):
+    with rc_context(_STYLE):
         figure = Figure((7, 3.4), layout="constrained")
         axes = figure.subplots()
         drawn = []
@@ -33,11 +72,8 @@ def _chart(
             )
         axes.set(title=title, xlabel=x_label, ylabel=y_label, ylim=(0, 100))
         axes.set_xticks(places, [f"{x:g}" for x in xs])
-        axes.spines[["top", "right"]].set_visible(False)
         figure.legend(drawn, list(lines), loc="outside right center", frameon=False)
-        svg = io.BytesIO()
-        figure.savefig(svg, format="svg", metadata={"Date": None})
-    return svg.getvalue()
+        return _svg(figure)
 
 
 def _point(rates: Sequence[Rate | None]) -> np.ndarray:
@@ -48,12 +84,15 @@ def _point(rates: Sequence[Rate | None]) -> np.ndarray:
 
 def _over_seeds(runs: Sequence[Run], column: int) -> np.ndarray:
     scores = (run.scores[column] for run in runs)
-    return _point([None if score.void else score.success_rate for score in scores])
+    return _point([None if score.void else score.success for score in scores])
 
 
 def charts(results: Results) -> dict[str, bytes]:
-    """Each ablation, then accuracy against epsilon, by title."""
-    found = {}
+    """Success against cost, each ablation, then accuracy against epsilon, by title."""
+    found: dict[str, bytes] = {}
+    for runs in by_goal(results):
+        title = f"{RATE_TITLES[runs[0].success_name]} against cost"
+        found |= {title: chart} if (chart := _cost_chart(title, runs)) else {}
     for (option, source, attack), points in sweep_points(results).items():
         lines = {
             score.full_title + "*" * score.white_box: [
@@ -62,7 +101,7 @@ def charts(results: Results) -> dict[str, bytes]:
             for column, score in enumerate(next(iter(points.values()))[0].scores)
         }
         title = f"{attack} from {model_title(source)}, against {option}"
-        found[title] = _chart(title, option, "success rate (%)", list(points), lines)
+        found[title] = _chart(title, option, _rate(results.runs[0]), list(points), lines)
     curves = {
         verdict.full_title: {point.epsilon: point.accuracy for point in verdict.curve}
         for verdict in results.verdicts
@@ -74,5 +113,7 @@ def charts(results: Results) -> dict[str, bytes]:
             for name, curve in curves.items()
         }
         title = "Accuracy under the worst attack, against epsilon"
-        found[title] = _chart(title, "epsilon (grey levels)", "accuracy (%)", epsilons, lines)
+        found[title] = _chart(
+            title, f"{epsilon_title(results)} (grey levels)", "accuracy (%)", epsilons, lines
+        )
     return found

@@ -12,7 +12,8 @@ from ..records.versions import to_json
 from ..storage import write_keeping_earlier
 from .comparisons import all_tables
 from .layout import Gallery
-from .tables import closing_notes, paper_table
+from .summary import by_goal, summary_table
+from .tables import closing_notes
 from .text import csv_text, latex, markdown, markdown_text, table_csv
 
 Pictures = Callable[[], Gallery | None]  # Only a page is worth the time that these take.
@@ -41,12 +42,15 @@ def _tidy_rows(results: Results) -> Iterator[dict[str, object]]:
                     for suffix, key in (("", "percent"), ("_low", "low"), ("_high", "high"))
                 },
                 "largest_perturbation": run.perturbation.largest,
+                "largest_l2": _rounded(run.perturbation.largest_l2),
                 "psnr": _rounded(run.perturbation.psnr),
                 "ssim": _rounded(run.perturbation.ssim, 4),
                 "weights": results.weights[score.model].origin,
                 "folder": run.title,
                 "source": run.source,
                 "attack": run.attack_name,
+                "targeted": run.targeted,
+                "norm": run.threat.norm,
                 **{name: run.options.get(name) for name in options},
                 "passes": run.cost and run.cost.passes,
                 "gflop": run.cost and run.cost.gflop,
@@ -117,9 +121,11 @@ def reproduction_files(folder: Path) -> Files:
     files: dict[str, Renderer] = {
         "results.json": _RENDERERS[".json"],
         "results.csv": _tidy_csv,
-        "table.csv": lambda results, _: table_csv(paper_table(results)),
+        "table.csv": lambda results, _: table_csv(
+            summary_table(by_goal(results)[0], with_mean=False)
+        ),
         "table.md": _markdown,
-        "table.tex": lambda results, _: latex(paper_table(results)),
+        "table.tex": lambda results, _: latex(summary_table(by_goal(results)[0])),
         "report.html": _page,
     }
     return [{folder / name: renderer for name, renderer in files.items()}]

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -32,19 +32,25 @@ def with_interval(rate: Rate | None) -> Cell:
 
 
 def run_title(run: Run) -> str:
-    return f"{run.attack_name} from {model_title(run.source)}" if run.attack else run.title
+    made = f"{run.attack_name} from {model_title(run.source)}" if run.attack else run.title
+    return made + ", targeted" * run.targeted
+
+
+def rates_of(run: Run) -> list[str]:
+    """Success at one goal is never shown for the other."""
+    if run.targeted:
+        return ["clean_accuracy", "targeted_success_rate", "flip_rate"]
+    return [name for name in RATES if name != "targeted_success_rate"]
 
 
 def perturbation_line(run: Run) -> str:
     found = run.perturbation
-    budget = (
-        ""
-        if found.budget is None
-        else f" ({'OVER the budget of' if found.over_budget else 'budget'} {found.budget:g})"
-    )
+    size = f"{found.largest} of 255" if found.norm == "linf" else f"{found.size:g} in L2"
+    if found.budget is not None:
+        size += f" ({'OVER the budget of' if found.over_budget else 'budget'} {found.budget:g})"
     psnr = "n/a" if found.psnr is None else f"{found.psnr:.2f} dB"
     ssim = "n/a" if found.ssim is None else f"{found.ssim:.3f}"
-    return f"Largest perturbation {found.largest} of 255{budget}; PSNR {psnr}; SSIM {ssim}."
+    return f"Largest perturbation {size}; PSNR {psnr}; SSIM {ssim}."
 
 
 def run_table(run: Run) -> Table:
@@ -56,7 +62,7 @@ def run_table(run: Run) -> Table:
                 Cell(VOID)
                 if score.void and score.rate(name) and name != "clean_accuracy"
                 else with_interval(score.rate(name))
-                for name in RATES
+                for name in rates_of(run)
             ),
         ]
         for score in run.scores
@@ -65,19 +71,28 @@ def run_table(run: Run) -> Table:
     notes += [f"Settings other than the defaults: {', '.join(run.other_settings)}."] * bool(
         run.other_settings
     )
+    notes += [f"Target classes: {run.target_origin}."] * run.targeted
     notes += [f"Cost: {run.cost}."] * bool(run.cost)
     title = f"{run_title(run)}: {len(run.images)} images" + f" in {run.title}" * bool(run.attack)
-    return Table(title, ["Model", *RATE_TITLES.values()], rows, [*notes, perturbation_line(run)])
+    return Table(
+        title,
+        ["Model", *map(RATE_TITLES.__getitem__, rates_of(run))],
+        rows,
+        [*notes, perturbation_line(run)],
+    )
 
 
 def closing_notes(results: Results) -> list[str]:
+    shown = dict.fromkeys(rate for run in results.runs for rate in rates_of(run))
     notes = [
         "Percent, with 95% intervals.",
-        *(f"{RATE_TITLES[rate]}: {meaning}." for rate, meaning in RATES.items()),
+        *(f"{RATE_TITLES[rate]}: {RATES[rate]}." for rate in shown),
     ]
     if results.no_verdict and len(results.runs) > 1:
         notes.append(f"No verdict over the folders: {results.no_verdict}.")
-    if absent := results.not_fetched:
+    if results.protocol and results.not_fetched:
+        notes.append(f"Could not be fetched: {', '.join(results.not_fetched)}.")
+    elif absent := results.not_fetched:
         notes += [
             f"Not fetched: {', '.join(map(model_title, absent))}. To fetch them:",
             shlex.join(["danaa", "fetch", *absent]),
@@ -85,78 +100,16 @@ def closing_notes(results: Results) -> list[str]:
     return notes
 
 
-def _grouped(runs: Iterable[Run]) -> dict[str, dict[str, list[Run]]]:
-    """By source, then attack. The runs of a group differ in their seed."""
-    groups: dict[str, dict[str, list[Run]]] = defaultdict(dict)
-    for run in runs:
-        groups[run.source].setdefault(run.attack_name, []).append(run)
-    return groups
-
-
-def _over_seeds(runs: Sequence[Run], column: int) -> Cell:
-    """Leaving out only the void seeds would bias the mean, so one of them voids it."""
-    scores = [run.scores[column] for run in runs]
-    cell = Cell(VOID, starred=scores[0].white_box, caveats=merged(scores))
-    percents = [score.success_rate.percent for score in scores if score.success_rate]
-    if not percents or any(score.void for score in scores):
+def over_seeds(runs: Sequence[Run], *columns: int) -> Cell:
+    """The mean success in these columns. Leaving out a void one would bias it, so that voids it."""
+    scores = [[run.scores[column] for column in columns] for run in runs]
+    every = [score for of_run in scores for score in of_run]
+    cell = Cell(VOID, starred=every[0].white_box, caveats=merged(every))
+    if any(score.void or not score.success for score in every):
         return cell
+    percents = [np.mean([each.success.percent for each in row if each.success]) for row in scores]
     spread = f" \u00b1 {np.std(percents, ddof=1):.1f}" if len(runs) > 1 else ""
     return replace(cell, text=f"{np.mean(percents):.1f}{spread}", percent=float(np.mean(percents)))
-
-
-def _ranked(rivals: Sequence[Sequence[Run]], column: int) -> list[Cell]:
-    """A column's cells for one source's attacks, with the best marked where that is fair."""
-    found = [_over_seeds(seeds, column) for seeds in rivals]
-    valid = [(seeds, cell) for seeds, cell in zip(rivals, found, strict=True) if cell.text != VOID]
-    if len(valid) < 2 or len({frozenset(run.images) for seeds, _ in valid for run in seeds}) > 1:
-        return found
-    best = max(cell.percent or 0 for _, cell in valid)
-    return [
-        replace(
-            cell,
-            best=cell.percent is not None
-            and bool(np.isclose(cell.percent, best))
-            and all(caveat.kind != "weak_attack" for caveat in cell.caveats or []),
-        )
-        for cell in found
-    ]
-
-
-def paper_table(results: Results) -> Table:
-    """Sources and attacks down, targets across."""
-    runs = [run for run in results.runs if run.in_table]
-    scores, counts = runs[0].scores, sorted({len(run.images) for run in runs})
-    table = Table(
-        f"Success rate (%) on {' to '.join(map(str, counts))} images",
-        ["Source", "Attack", *(score.full_title for score in scores)],
-        [],
-        [f"Success rate: {RATES['success_rate']}. Bold: the best from its source.", WHITE_BOX],
-        text_columns=2,
-    )
-    for source, attacks in _grouped(runs).items():
-        table.breaks += [len(table.rows)] if table.rows else []
-        columns = [_ranked([*attacks.values()], column) for column in range(len(scores))]
-        for attack, *figures in zip(attacks, *columns, strict=True):
-            table.rows.append(cells(model_title(source), attack) + figures)
-    if len({frozenset(run.images) for run in runs}) > 1:
-        table.notes.append("Attacks that were scored on different images are not ranked.")
-    if (seed_count := len(runs) // len(table.rows)) > 1:
-        table.notes.append(f"Mean \u00b1 sample standard deviation over {seed_count} seeds.")
-    if changed := dict.fromkeys(setting for run in runs for setting in run.other_settings):
-        table.notes.append(f"Settings other than the defaults: {', '.join(changed)}.")
-    return table
-
-
-def cost_tables(results: Results) -> list[Table]:
-    costs = {
-        (model_title(run.source), run.attack_name): run.cost
-        for run in results.runs
-        if run.in_table and run.cost
-    }
-    rows = [cells(*run, f"{cost.passes:g}", f"{cost.gflop:.5g}") for run, cost in costs.items()]
-    notes = ["Counted from each attack's graph. A pass may stop at the attacked layer."]
-    header = ["Source", "Attack", "Passes", "GFLOP"]
-    return [Table("Cost for each image", header, rows, notes, text_columns=2)] if rows else []
 
 
 def sweep_points(results: Results) -> dict[tuple[str, str, str], dict[float, list[Run]]]:
@@ -170,18 +123,22 @@ def sweep_points(results: Results) -> dict[tuple[str, str, str], dict[float, lis
 
 
 def sweep_tables(results: Results) -> list[Table]:
-    scores = results.runs[0].scores
+    scores, rate = results.runs[0].scores, RATE_TITLES[results.runs[0].success_name].lower()
     return [
         Table(
-            f"{attack} from {model_title(source)}: success rate (%) against {option}",
+            f"{attack} from {model_title(source)}: {rate} (%) against {option}",
             [option, *(score.full_title for score in scores)],
             [
-                [Cell(f"{value:g}"), *(_over_seeds(seeds, column) for column in range(len(scores)))]
+                [Cell(f"{value:g}"), *(over_seeds(seeds, column) for column in range(len(scores)))]
                 for value, seeds in points.items()
             ],
         )
         for (option, source, attack), points in sweep_points(results).items()
     ]
+
+
+def epsilon_title(results: Results) -> str:
+    return "epsilon" if results.runs[0].threat.norm == "linf" else "L2 epsilon"
 
 
 def verdict_tables(results: Results) -> list[Table]:
@@ -208,5 +165,5 @@ def verdict_tables(results: Results) -> list[Table]:
         "An image counts if it is correct when clean and under every attack within the epsilon. "
         "A stronger attack may bring this lower."
     ]
-    header = ["Model", "Clean", *(f"epsilon {each:g}" for each in epsilons)]
+    header = ["Model", "Clean", *(f"{epsilon_title(results)} {each:g}" for each in epsilons)]
     return [Table(title, header, rows, notes)]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..attack_choice import check_equal_cost, threat_of
 from ..attacks.attack import Attack
 from ..attacks.layers import attribution_maps
 from ..attacks.source import Layer
@@ -21,6 +22,7 @@ from ..records.versions import plain
 from ..session import ImageSize, Session, SourceChoice
 from .attacker import Attacker, warn_of_stalled
 from .folders import attack_with_notices
+from .pool import pool_of
 from .sources import Sources
 
 _kept: dict[Hashable, Attacker] = {}  # The next call then loads and traces nothing.
@@ -34,6 +36,7 @@ class Adversarial:
     labels: np.ndarray | None  # counting from 1; None if predictions stood in
     stalled: list[str]  # had no gradient
     record: Any  # how they were made, under the manifest's keys
+    targets: np.ndarray | None = None  # counting from 1, if the attack was targeted
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,10 @@ class _Prepared:
     method: Attack
     clean: dict[str, np.ndarray]
     labels: Labels | None
+    targets: Labels | None
+
+    def listed(self, classes: Labels | None) -> np.ndarray | None:
+        return np.array([classes.values[name] for name in self.clean]) if classes else None
 
 
 def _prepare(
@@ -73,6 +80,10 @@ def _prepare(
     model: Any = SOURCE,
     attack_method: Any = ATTACK,
     layer_name: str | Sequence[str] | None = None,
+    targeted: bool = False,
+    target_class: Any = None,
+    norm: str = "linf",
+    equal_cost: float | None = None,
     input_range: Range | None = None,
     names: Sequence[str] | None = None,
     label_base: int | None = None,
@@ -85,21 +96,22 @@ def _prepare(
     **options: float,
 ) -> _Prepared:
     session = Session(checkpoint_dir, weights, batch_size, image_size, precision, input_range)
-    method = attack_with_notices(attack_method, options, layer_name is not None)
+    threat = threat_of(targeted, target_class, norm)
+    check_equal_cost(equal_cost, options)
+    method = attack_with_notices(attack_method, threat, options, layer_name is not None)
     arrays = checked_images(images, "images")
     keys = checked_names(names, len(arrays))
     given = checked_labels(labels, keys)
     session.check_range_is_used(model)
     attacker = _attacker(session, session.sources(model, layer_name, checkpoint), len(arrays))
-    method = attacker.sources.fitted(method)
     resized = stream(lambda index: resize(arrays[index], attacker.size), range(len(arrays)))
     clean = dict(zip(keys, resized, strict=True))
-    return _Prepared(
-        attacker,
-        method,
-        clean,
-        attacker.settle(given, label_base, keys, clean.__getitem__),
-    )
+    method = attacker.sources.fitted(method, pool_of(keys, lambda name, _: clean[name]), equal_cost)
+    settled, targets = attacker.settle(given, label_base, keys, clean.__getitem__), None
+    if threat.targeted:
+        chosen = attacker.target_classes(target_class, settled, label_base, keys, clean.__getitem__)
+        targets = chosen.for_seed(method.schedule.seed)
+    return _Prepared(attacker, method, clean, settled, targets)
 
 
 def attack(
@@ -132,28 +144,32 @@ def attack(
     (making.cost,) = job.attacker.costs([job.method])
     positions = {name: index for index, name in enumerate(job.clean)}
     batches = job.attacker.attack(
-        [job.method], positions, job.clean.__getitem__, job.labels, np.asarray
+        [job.method], positions, job.clean.__getitem__, job.targets or job.labels, np.asarray
     )
     found = {name: result for batch in batches for name, (result,) in batch.items()}
     stalled = [name for name in job.clean if found[name][1]]
     warn_of_stalled(stalled)
     making.source_flips = job.attacker.flips(
-        list(job.clean), job.clean.__getitem__, lambda name: found[name][0]
+        list(job.clean), job.clean.__getitem__, lambda name: found[name][0], job.targets
     )
+    making.target_origin = job.targets.origin if job.targets else None
     return Adversarial(
         images=np.stack([found[name][0] for name in job.clean]),
         clean=np.stack(list(job.clean.values())),
         names=list(job.clean),
-        labels=np.array([job.labels.values[name] for name in job.clean]) if job.labels else None,
+        labels=job.listed(job.labels),
         stalled=stalled,
         record=plain(making),
+        targets=job.listed(job.targets),
     )
 
 
 def attribute(images: Images, labels: Any = None, **settings: Any) -> Attribution:
     """Return what `attack`, given the same arguments, attributes to the first source's layer."""
     job = _prepare(images, labels, **settings)
-    found = job.attacker.explain(job.method, list(job.clean), job.clean.__getitem__, job.labels)
+    found = job.attacker.explain(
+        job.method, list(job.clean), job.clean.__getitem__, job.targets or job.labels
+    )
     neurons, path = (np.stack([found[name][part] for name in job.clean]) for part in (0, 1))
     source = job.attacker.sources.at_layers(job.method)[0]
     return Attribution(neurons, path, source.model.layers[source.layer])

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from copy import copy
 from functools import cache, partial
 from itertools import zip_longest
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import psutil
@@ -17,9 +17,10 @@ from ..attacks.draws import image_keys
 from ..attacks.graphs import Program
 from ..attacks.options import SettingError
 from ..inputs.classes import first_label, top_labels
-from ..inputs.images import DamagedImageError
+from ..inputs.images import DamagedImageError, pixel_digest
 from ..inputs.labels import Labels, settle
 from ..inputs.sampling import spread
+from ..inputs.target_classes import TargetClasses, choose_target_classes
 from ..messages import blamed_on, log, some, warn
 from ..models.model import check_classes
 from ..parallel import chunks, stream
@@ -166,18 +167,30 @@ class Attacker:
         record = records.Attack(
             attack.name, attack.spelling, attack.options, attack.with_options({}).options
         )
+        record.targeted, record.norm = attack.threat.targeted, attack.threat.norm
+        record.pool = {name: pixel_digest(pixels) for name, pixels in attack.pool.items()}
         if attack.origin:
             record.origin, record.sha256 = attack.origin.spec, attack.origin.sha256
             record.trace = attack.origin.trace
         return Making(record, self.sources.precision, sides(self.size), sources)
 
-    def flips(self, names: Sequence[str], clean: Reader, adversarial: Reader) -> Flips:
-        """How the attack does on its own source, which may never be among the targets."""
-        before, after = (
-            self.predict(spread(names, _TRIED_ON_SOURCE), read) for read in (clean, adversarial)
-        )
+    def flips(
+        self, names: Sequence[str], clean: Reader, adversarial: Reader, targets: Labels | None
+    ) -> Flips:
+        """How the attack does on its own source, which may never be among the models scored."""
+        tried = spread(names, _TRIED_ON_SOURCE)
+        before = targets.values if targets else self.predict(tried, clean)
+        after = self.predict(tried, adversarial)
         both = before.keys() & after.keys()
-        return Flips(sum(before[name] != after[name] for name in both), len(both))
+        return Flips(
+            sum((before[name] == after[name]) == bool(targets) for name in both), len(both)
+        )
+
+    def target_classes(
+        self, given: Any, labels: Labels | None, base: int | None, used: Sequence[str], read: Reader
+    ) -> TargetClasses:
+        classes, predict = self.sources.networks[0].classes, partial(self.predict, read=read)
+        return choose_target_classes(given, labels, base, used, classes, predict)
 
     def settle(
         self,

@@ -14,6 +14,7 @@ from msgspec.structs import astuple
 from ..attacks.attack import Attack
 from ..checkpoints.store import Store
 from ..inputs.images import DamagedImageError, encode_png, pixel_digest, read_image
+from ..inputs.labels import Labels
 from ..messages import log, progress, some, warn
 from ..parallel import stream
 from ..records.manifest import Image, Invocation, LabelOrigin, Making, Manifest, size_of
@@ -36,8 +37,8 @@ class RunSummary:
     stalled: list[str] = field(default_factory=list)  # had no gradient
 
 
-def _manifest(making: Making, inputs: Inputs, output_dir: Path) -> Manifest:
-    labels = inputs.labels
+def _manifest(making: Making, inputs: Inputs, targets: Labels | None, output_dir: Path) -> Manifest:
+    labels, making.target_origin = inputs.labels, targets.origin if targets else None
     return Manifest(
         *astuple(making),
         input=manifests.input_record(inputs.folder, output_dir),
@@ -47,10 +48,12 @@ def _manifest(making: Making, inputs: Inputs, output_dir: Path) -> Manifest:
                 inputs.files[name].relative_to(inputs.folder).as_posix(),
                 digest,
                 labels.values.get(name) if labels else None,
+                target=targets.values.get(name) if targets else None,
             )
             for name, digest in inputs.hashes.items()
         },
         invocations=[],
+        resampling=inputs.resampling,
     )
 
 
@@ -103,13 +106,16 @@ class _Run:
             self.summary.made += 1
             self.summary.stalled += [name] * stalled
 
-    def try_on_source(self, attacker: Attacker, inputs: Inputs, names: Sequence[str]) -> None:
+    def try_on_source(
+        self, attacker: Attacker, inputs: Inputs, names: Sequence[str], targets: Labels | None
+    ) -> None:
         made = [name for name in names if self.path(name).exists()]
         if made and (self.summary.made or not self.manifest.source_flips):
             self.manifest.source_flips = attacker.flips(
                 made,
                 lambda name: inputs.read(name, attacker.size),
                 lambda name: read_image(self.path(name)),
+                targets,
             )
 
     def record(self, damaged: Mapping[str, str], **seconds: float) -> None:
@@ -124,7 +130,7 @@ def _encode(pixels: np.ndarray) -> tuple[bytes, str]:
     return encode_png(pixels), pixel_digest(pixels)
 
 
-def _make(runs: Sequence[_Run], attacker: Attacker, inputs: Inputs) -> None:
+def _make(runs: Sequence[_Run], attacker: Attacker, inputs: Inputs, labels: Labels | None) -> None:
     attacks = [run.attack for run in runs]
     for run, cost in zip(runs, attacker.costs(attacks), strict=True):
         run.manifest.cost = cost
@@ -133,7 +139,7 @@ def _make(runs: Sequence[_Run], attacker: Attacker, inputs: Inputs) -> None:
         log.info("%s at %s%s", run.attack.name, layers or "the logits", counted)
     pending = {name: position for run in runs for name, position in run.pending.items()}
     batches = attacker.attack(
-        attacks, pending, lambda name: inputs.read(name, attacker.size), inputs.labels, _encode
+        attacks, pending, lambda name: inputs.read(name, attacker.size), labels, _encode
     )
     with progress(", ".join(dict.fromkeys(each.name for each in attacks)), len(pending)) as bar:
         for batch in batches:
@@ -157,9 +163,11 @@ def fill_folders(
     """
     names, loaded, runs = list(inputs.hashes), time.perf_counter(), []
     mine = {names[index]: index for index in shard.positions(len(names))}
+    seed = next(iter(attacks.values())).schedule.seed
+    targets = inputs.target_classes.for_seed(seed) if inputs.target_classes else None
     with ExitStack() as claims:
         for folder, attack in attacks.items():
-            wanted = _manifest(attacker.making(attack), inputs, folder)
+            wanted = _manifest(attacker.making(attack), inputs, targets, folder)
             wanted.invocations.append(
                 Invocation(
                     now(),
@@ -181,9 +189,9 @@ def fill_folders(
             runs[-1].find_pending(inputs, mine)
         try:
             if unfinished := [run for run in runs if run.pending]:
-                _make(unfinished, attacker, inputs)
+                _make(unfinished, attacker, inputs, targets or inputs.labels)
             for run in runs:
-                run.try_on_source(attacker, inputs, list(mine))
+                run.try_on_source(attacker, inputs, list(mine), targets)
                 run.manifest.invocations[-1].status = "finished"
         finally:
             attacking = time.perf_counter() - loaded

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ..attacks.threat import LInfinity
 from ..checkpoints.files import sha256_of
 from ..inputs.images import BUNDLED_PHOTOS, RUN_MARKER, pixel_digest
 from ..messages import InputError, some
@@ -44,7 +43,8 @@ def is_own_output(
     if (digest := manifest.images[name].output_sha256) or manifest.outputs_hashed:
         return digest == pixel_digest(pixels)
     return pixels.shape[:2] == size_of(manifest.image_size) and bool(
-        LInfinity().distance(pixels, clean()) <= manifest.attack.options["max_epsilon"]
+        manifest.attack.threat.budget_type().distance(pixels, clean())
+        <= manifest.attack.options["max_epsilon"]
     )
 
 
@@ -95,6 +95,9 @@ def _identity(manifest: Manifest, wanted: Manifest) -> dict[str, object]:
     layers = [source.layer for source in manifest.sources if wanted.sources[0].layer]
     return {
         "attack": manifest.attack.method,
+        "the goal": "targeted" if manifest.attack.targeted else "untargeted",
+        "norm": manifest.attack.norm,
+        "the resizing": manifest.resampling,
         "the attack's code": str(manifest.attack.sha256)[:16],
         # An option that a manifest lacks had its default, which is what releases did without it.
         **wanted.attack.defaults,
@@ -129,6 +132,8 @@ def differences(
     is_comparable = stored.invocations[-1].versions == wanted.invocations[-1].versions
     if not keys and is_comparable and stored.attack.trace != wanted.attack.trace:
         yield "the attack's code, or something that it reads, has changed"
+    if not keys and stored.attack.pool != wanted.attack.pool:
+        yield "the input has changed, and with it the pool of images that Admix mixes in"
     if gone := [name for name in done if name not in inputs]:
         yield f"its inputs include {some(gone)}"
     pairs = {name: (stored.images[name], wanted.images.get(name)) for name in done}
@@ -136,3 +141,5 @@ def differences(
         yield f"the input differs for {some(changed)}"
     if changed := [name for name, (old, new) in pairs.items() if new and old.label != new.label]:
         yield f"the label differs for {some(changed)}"
+    if changed := [name for name, (old, new) in pairs.items() if new and old.target != new.target]:
+        yield f"the target class differs for {some(changed)}"

@@ -1,18 +1,22 @@
 """The images and labels of a run."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..defaults import AUTHORS_IMAGES
 from ..inputs import nips2017
-from ..inputs.images import BUNDLED_PHOTOS, ImageReader, list_images, read_image, survey
+from ..inputs.images import BUNDLED_PHOTOS, ImageReader, Resampling, list_images, read_image, survey
 from ..inputs.label_search import find_labels
 from ..inputs.labels import Labels
 from ..inputs.sampling import fair_order
+from ..inputs.target_classes import TargetClasses
 from ..messages import InputError, log, some, whole_number
 from .attacker import Attacker
+from .pool import Pool, pool_of
 
 
 def input_folder(input_dir: str | Path | None) -> Path:
@@ -30,6 +34,8 @@ class Inputs:
     hashes: dict[str, str | None]  # those within --limit
     labels: Labels | None
     read_image: ImageReader = read_image
+    resampling: Resampling = "bilinear"
+    target_classes: TargetClasses | None = None
 
     @classmethod
     def gather(cls, folder: Path, labels: str | Path | None, limit: int | None) -> "Inputs":
@@ -51,10 +57,19 @@ class Inputs:
         return cls(folder, files, hashes, found and found.covering(readable))
 
     def read(self, name: str, size: tuple[int, int]) -> np.ndarray:
-        return self.read_image(self.files[name], size)
+        return self.read_image(self.files[name], size, self.resampling)
 
-    def settle_labels(self, attacker: Attacker, base: int | None) -> None:
+    @property
+    def pool(self) -> Pool:
+        return pool_of(self.files, self.read)
+
+    def settle_labels(
+        self, attacker: Attacker, base: int | None, targeted: bool, target_class: Any
+    ) -> None:
         used = [name for name, digest in self.hashes.items() if digest]
-        self.labels = attacker.settle(
-            self.labels, base, used, lambda name: self.read(name, attacker.size), list(self.files)
-        )
+        read = partial(self.read, size=attacker.size)
+        self.labels = attacker.settle(self.labels, base, used, read, list(self.files))
+        if targeted:
+            self.target_classes = attacker.target_classes(
+                target_class, self.labels, base, used, read
+            )

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..attacks.attack import Attack
+from ..attacks.cost import UncountableError
 from ..attacks.options import SettingError
+from ..attacks.scaling import Scale
 from ..attacks.source import Source
 from ..attacks.trial import try_out
 from ..inputs.classes import is_imagenet
@@ -15,6 +17,7 @@ from ..models.slim import SlimModel
 from ..nets.interface import Network, NetworkError
 from ..runtime import Device
 from ..session import Session, SourceChoice
+from .pool import Pool
 
 
 def _network(choice: SourceChoice, device: Device, precision: str) -> Network:
@@ -69,12 +72,30 @@ class Sources:
                 raise SettingError(f"{name}: {error}. `danaa models {name}` lists them") from error
         return found
 
-    def fitted(self, attack: Attack) -> Attack:
+    def _to_cost(self, attack: Attack, equal_cost: float | None) -> Attack:
+        """A preset's own cost sets its default steps. What `equal_cost` sets counts as given."""
+        own = attack.preset.passes if attack.preset and "num_iter" not in attack.given else None
+        if not (own or equal_cost):
+            return attack
+        scale = Scale(self.at_layers(attack))
+        try:
+            if own:
+                steps = scale.steps(attack.with_options({}), own, {})
+                attack = replace(attack, tuned={"num_iter": max(steps, 1)})
+            counts = scale.counts(attack, equal_cost) if equal_cost else {}
+        except UncountableError as error:
+            if equal_cost:
+                raise SettingError(f"{attack.name} has no cost to scale: {error}") from error
+            return attack
+        return attack.with_options({**attack.given, **counts})
+
+    def fitted(self, attack: Attack, pool: Pool, equal_cost: float | None = None) -> Attack:
         """Suit the attack's defaults to the images, and refuse it if it cannot run here."""
         attack = attack.fitted_to((*self.size, 3))
+        attack = replace(attack, pool=pool(self.size)) if attack.needs_pool else attack
         sources = self.at_layers(attack)
-        if not attack.origin:
-            return attack
-        with blamed_on(attack.name):
-            traces = [try_out(attack, source) for source in sources]
-        return replace(attack, origin=replace(attack.origin, trace=traces[0]))
+        if attack.origin:
+            with blamed_on(attack.name):
+                traces = [try_out(attack, source) for source in sources]
+            attack = replace(attack, origin=replace(attack.origin, trace=traces[0]))
+        return self._to_cost(attack, equal_cost)

@@ -113,7 +113,9 @@ def _keep_sums_apart(nodes: _Nodes) -> None:
     for (add,) in nodes.runs("AddV2"):
         node = nodes.by_name[add.name]
         for index, term in enumerate(node.input):
-            shape = _Attribute(shape=add.inputs[index].shape.as_proto())
+            shape = _Attribute(
+                shape=tf.TensorShape([None] * add.inputs[index].shape.rank).as_proto()
+            )
             node.input[index] = nodes.put(
                 f"{add.name}/term_{index}", "EnsureShape", [term], T=node.attr["T"], shape=shape
             )

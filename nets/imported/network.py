@@ -56,8 +56,8 @@ class ImportedNetwork(BlueprintNetwork):
         blueprint = Blueprint(exported.input_shape, "float32", dtype)
         ops, weights = _fill(blueprint, exported)
         super().__init__(blueprint, weights.items(), for_xla)
-        self._ops = {path: ops[endpoint.step] for path, endpoint in exported.endpoints.items()}
-        self._ops[LOGITS] = ops[exported.graph.output]
+        self._op_of = {path: ops[endpoint.step] for path, endpoint in exported.endpoints.items()}
+        self._op_of[LOGITS] = ops[exported.graph.output]
         self.classes, self.logits = exported.classes, LOGITS
         self.layers, self.default_layer = exported.layers, exported.default_layer
         steps = exported.graph.steps.values()
@@ -73,8 +73,8 @@ class ImportedNetwork(BlueprintNetwork):
             f"no layer {path!r}" + (f"; nearest: {', '.join(nearest)}" if nearest else "")
         )
 
-    def outputs(self, images: tf.Tensor, names: Sequence[str]) -> list[tf.Tensor]:
-        return super().outputs(images, [self._ops[name] for name in names])
+    def _ops(self, names: Sequence[str]) -> Sequence[str]:
+        return [self._op_of[name] for name in names]
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import tensorflow as tf
 
+from ..blueprint import ANY_SIZE, SIDE_MULTIPLE
 from . import windows
 from .builder import Builder, Operand, in_order
 from .exported import Step
@@ -100,13 +101,15 @@ def _elementwise(build: Builder, step: Step, *operands: Operand) -> Value:
 
 
 def _images(build: Builder, step: Step, scale: np.ndarray, offset: np.ndarray) -> Value:
-    """Normalise in float32, and by whole rows, as broadcasting over three channels is slow."""
+    """Normalise in float32, and by runs of pixels, as broadcasting over three channels is slow."""
     _, channels, height, width = step.shape
+    run = math.gcd(height * width, SIDE_MULTIPLE**2)
     images = build.blueprint.images
     if (scale != 1).any() or offset.any():
-        factors, terms = (build.weight(np.tile(x, width), "float32") for x in (scale, offset))
-        rows = tf.reshape(images, [-1, width * channels]) * factors
-        images = tf.reshape(tf.nn.bias_add(rows, terms), [-1, height, width, channels])
+        factors, terms = (build.weight(np.tile(x, run), "float32") for x in (scale, offset))
+        with tf.name_scope(ANY_SIZE):
+            runs = tf.reshape(images, [-1, run * channels]) * factors
+            images = tf.reshape(tf.nn.bias_add(runs, terms), tf.shape(images))
     return Value(tf.cast(images, build.dtype), step.shape, CHANNELS_LAST)
 
 

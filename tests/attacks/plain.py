@@ -3,6 +3,7 @@
 Only the random numbers come from the code under test.
 """
 
+from collections import defaultdict
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +12,8 @@ from danaa.attacks.draws import Draws
 from danaa.nets.interface import Layer, NetworkError
 from PIL import Image
 from scipy import ndimage, special
+
+from tests.attacks import plain_transforms
 
 SHAPE, CHANNELS, CLASSES = (10, 10, 3), 4, 5
 GREY = 2 / 255
@@ -155,6 +158,13 @@ class Plain:
             Draws(tf.constant(key[None])),
         )
         self.path, self.probabilities = [], []
+        self.aim = -1 if chosen.threat.targeted else 1  # the sign of the score that is lowered
+        # Under L2 a length is shared between all the values.
+        self.per_value = GREY / np.sqrt(self.x.size if chosen.threat.norm == "l2" else 1)
+
+    def has(self, modifier):
+        is_built_in = modifier in ("DI", "TI") and self.chosen.method_name.startswith("Logit")
+        return is_built_in or modifier in self.chosen.modifiers
 
     def normal(self, purpose, k=0):
         return self.draws.at(purpose, k).normal(self.x.shape)[0].numpy()
@@ -162,9 +172,10 @@ class Plain:
     def uniform(self, purpose, k, shape=(4,)):
         return self.draws.at(purpose, k).uniform(shape)[0].numpy()
 
-    def dim(self, purpose, k, plane_function=lambda plane: plane):
-        (chance, *shares), sides = self.uniform(purpose, k), np.array(self.x.shape[:2])
-        if "DI" not in self.chosen.modifiers or chance >= self.s.prob:
+    def dim(self, purpose, k, plane_function=lambda plane: plane, draws=None):
+        chance, *shares = (draws or self.draws).at(purpose, k).uniform([4])[0].numpy()
+        sides = np.array(self.x.shape[:2])
+        if not self.has("DI") or chance >= self.s.prob:
             return Linear(sides, plane_function)
         padded = -(-sides * self.s.image_resize // sides.max())
         enlarged = sides + (shares[0] * (padded - sides)).astype(int)
@@ -175,10 +186,10 @@ class Plain:
             lambda plane: plane_function(nearest(np.pad(nearest(plane, enlarged), padding), sides)),
         )
 
-    def warp(self, k):
+    def warp(self, k, draws=None):
         if "AW" not in self.chosen.modifiers:
             return lambda plane: plane
-        drawn = 2 * self.uniform("warp", k).astype(float) - 1
+        drawn = 2 * (draws or self.draws).at("warp", k).uniform([4])[0].numpy().astype(float) - 1
         zoom, shift = np.exp(self.s.warp_scale * drawn[:2]), self.s.warp_shift * drawn[2:]
 
         def warped(plane):
@@ -202,7 +213,9 @@ class Plain:
             "z": self.onehot,
             "loss": p - self.onehot,
         }
-        by_h = {score: self.net.back_to_h(h, gradient) for score, gradient in by_z.items()}
+        by_h = {
+            score: self.net.back_to_h(h, self.aim * gradient) for score, gradient in by_z.items()
+        }
         return by_h, {
             score: view.back(self.net.back_to_x(h, gradient)) for score, gradient in by_h.items()
         }
@@ -216,6 +229,13 @@ class Plain:
                 total += self.at(np.where(self.uniform("path", k, x.shape) < s.probb, x, -1), k)[0][
                     "z"
                 ]
+            elif method == "RPA":
+                side = [1, 3, 5, 7][k % s.patch_sizes]
+                kept = np.kron(self.uniform("path", k, x.shape) < s.probb, np.ones((side, side, 1)))
+                mask = np.where(
+                    kept[: len(x), : x.shape[1]], 1, self.uniform("dimming", k, x.shape)
+                )
+                total += self.at((x + 1) * mask - 1, k)[0]["z"]
             elif method == "NAA":
                 total += self.at(
                     (x + s.scale * self.normal("path", k)) * (1 - k / s.ens) - k / s.ens, k
@@ -230,39 +250,114 @@ class Plain:
         self.end = x
         return total / s.ens
 
-    def gradient(self, adversarial, k, weights):
-        net, method, view = (
-            self.net,
-            self.chosen.method_name,
-            self.dim("resize on step", k, self.warp(k)),
-        )
-        h, clean = net.h(view(adversarial)), net.h(view(self.x))
-        if method == "MIM":
-            predicted = np.eye(net.classes)[net.z(net.h(self.x)).argmax()]
-            by_h = net.back_to_h(h, special.softmax(net.z(h)) - predicted)
+    def by_logits(self, z):
+        """The gradient of a loss on the logits."""
+        method, net, onehot = self.chosen.method_name, self.net, self.onehot
+        if method == "Logit":
+            return -self.aim * onehot
+        if method == "Logit-Margin":
+            temperature = self.s.temperature or np.diff(np.sort(z))[-1]
+            return self.aim * (special.softmax(z / temperature) - onehot) / temperature
+        if self.aim > 0 and not getattr(self.s, "true_label", False):
+            onehot = np.eye(net.classes)[net.z(net.h(self.x)).argmax()]
+        return self.aim * (special.softmax(z) - onehot)
+
+    def under_one_view(self, adversarial, k, weights, copy, own, shared):
+        net, method, warp = self.net, self.chosen.method_name, self.warp(k, own)
+        first = self.dim("resize on step", k, warp, own)
+        then, on_weights = plain_transforms.drawn(self, k, copy, own, shared)
+        h, clean = (net.h(then(first(x))) for x in (adversarial, self.x))
+        if weights is not None:
+            by_h = -net.moved(weights, lambda plane: on_weights(warp(plane)))
         elif method == "NRDM":
-            by_h = unit(h - clean)
+            by_h = 2 * (h - clean)
         elif method == "FDA":
             low = clean < clean.mean(-1, keepdims=True)
             by_h = 2 * h * np.where(low, 1 / (h[low] ** 2).sum(), -1 / (h[~low] ** 2).sum())
         else:
-            by_h = -net.moved(weights, self.warp(k))
-        return view.back(net.back_to_x(h, by_h))
+            by_h = net.back_to_h(h, self.by_logits(net.z(h)))
+        by_view = net.back_to_x(h, by_h)
+        return first.back(plain_transforms.back(then, first(adversarial), by_view))
 
-    def attack(self):
-        s, modifiers, x = self.s, self.chosen.modifiers, self.x
+    def gradient(self, adversarial, k, weights, sample=None):
+        shared = self.draws if sample is None else self.draws.branch("sample", sample)
+        count = plain_transforms.copies(self)
+        views = [shared.branch("copy", copy) for copy in range(count)] if count > 1 else [shared]
+        slopes = [
+            self.under_one_view(adversarial, k, weights, *x, shared) for x in enumerate(views)
+        ]
+        return np.mean(slopes, 0)
+
+    def slope(self, adversarial, k, weights, m, memory):
+        """The estimators. `memory` is VMI's correction, or MEF's vectors."""
+        s, step, eps = self.s, self.s.alpha * self.per_value, self.s.max_epsilon * self.per_value
+        if self.has("NI"):
+            return self.gradient(adversarial + step * s.momentum * m, k, weights)
+        if not hasattr(s, "samples"):
+            return self.gradient(adversarial, k, weights)
+        found = []
+        for i in range(s.samples):
+            noise = (
+                self.draws.branch("neighbour", i).at("noise", k).uniform(self.x.shape)[0].numpy()
+            )
+            point = adversarial + s.radius * eps * (2 * noise - 1)
+            if self.has("PGN"):
+                g = self.gradient(point, k, weights, 2 * i)
+                found += [
+                    g,
+                    self.gradient(point - step * g / np.abs(g).mean(), k, weights, 2 * i + 1),
+                ]
+            elif self.has("MEF"):
+                found.append(g := self.gradient(point + 0.15 * eps * memory[i], k, weights, i))
+                memory[i] = g / np.abs(g).mean() - 0.9 * memory[i]
+            else:
+                found.append(self.gradient(point, k, weights, i))
+        if not self.has("VMI"):
+            return np.mean(found, 0)
+        g = self.gradient(adversarial, k, weights)
+        corrected, memory[0] = g + memory[0], np.mean(found, 0) - g
+        return corrected
+
+    def stepped(self, adversarial, step):
+        x, eps = self.x, self.s.max_epsilon * GREY
+        change = adversarial + step - x
+        if self.chosen.threat.norm == "l2":
+            return x + change * min(1, eps / np.linalg.norm(change))
+        return x + np.clip(change, -eps, eps)
+
+    def direction(self, m):
+        return unit(m) if self.chosen.threat.norm == "l2" else np.sign(m)
+
+    def guide(self):
+        """ILA's weights: minus the change that a plain attack makes in the layer."""
+        s, net, found, m = self.s, self.net, self.x, 0
+        for _ in range(s.base_iter):
+            h = net.h(found)
+            g = net.back_to_x(h, net.back_to_h(h, special.softmax(net.z(h)) - self.onehot))
+            m = s.base_momentum * m + self.aim * g / np.abs(g).mean()
+            step = s.base_step * s.max_epsilon * GREY * self.direction(m)
+            found = np.clip(self.stepped(found, step), -1, 1)
+        return net.h(self.x) - net.h(found)
+
+    def unrounded(self):
+        s, method, x = self.s, self.chosen.method_name, self.x
         eps, alpha = s.max_epsilon * GREY, s.alpha * GREY
         weights = unit(self.weights()) if "ens" in self.chosen.options else None
-        adversarial = x + 0.1 * GREY * self.normal("start") * (self.chosen.method_name == "NRDM")
+        weights = self.guide() if method == "ILA" else weights
+        adversarial = x + 0.1 * GREY * self.normal("start") * (method == "NRDM")
+        if method == "PGD":
+            noise = 2 * self.uniform("start", 0, x.shape) - 1
+            adversarial = np.clip(x + s.max_epsilon * self.per_value * noise, -1, 1)
         m = a = np.zeros_like(x)
+        memory = defaultdict(int)
         for k in range(s.num_iter):
-            g = self.gradient(adversarial, k, weights)
-            if "TI" in modifiers:
+            g = self.slope(adversarial, k, weights, m, memory)
+            if self.has("TI"):
                 taps = np.exp(-0.5 * np.linspace(-3, 3, s.Tkern_size) ** 2)
                 g = ndimage.convolve(g, np.outer(taps, taps)[..., None], mode="constant")
-            m = s.momentum * m + g / np.abs(g).mean()
-            step = alpha * np.sign(m)
-            if "PI" in modifiers:
+            m = s.momentum * m + (g if method == "Logit" else g / np.abs(g).mean())
+            step = alpha * self.direction(m)
+            if self.has("PI"):
                 beta = s.amplification_factor * alpha
                 a = a + beta * np.sign(m)
                 kernel = np.ones((s.Pkern_size, s.Pkern_size, 1))
@@ -272,5 +367,9 @@ class Plain:
                 )
                 q = s.gamma * beta * np.sign(np.round(spread, 9))
                 a, step = a + q, beta * np.sign(m) + q
-            adversarial = np.clip(adversarial + step, x - eps, x + eps)
-        return np.round((np.clip(adversarial, -1, 1) + 1) * 127.5)
+            adversarial = self.stepped(adversarial, step)
+            adversarial = np.clip(adversarial, -1, 1) if s.clip_steps else adversarial
+        return (np.clip(adversarial, -1, 1) + 1) * 127.5
+
+    def attack(self):
+        return np.round(self.unrounded())

@@ -1,5 +1,6 @@
 """Small inputs and options, and attacks run on them in TensorFlow and in NumPy."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,8 @@ import pytest
 from danaa.attacks.draws import image_keys
 from danaa.attacks.graphs import Program
 from danaa.attacks.loop import perturb
-from danaa.attacks.registry import make_attack
+from danaa.attacks.registry import configure, make_attack
+from danaa.attacks.threat import Threat
 
 from tests.attacks.plain import SHAPE, Net, Plain
 
@@ -20,7 +22,15 @@ SMALL = {
     "eta": 2,
     "lr": 0.05,
     "momentum": 0.9,
+    "samples": 2,
+    "copies": 2,
+    "scales": 2,
+    "partners": 2,
+    "noises": 2,
+    "chains": 2,
+    "base_iter": 3,
 }
+POOL = dict(enumerate(np.random.default_rng(9).integers(0, 256, (5, *SHAPE), np.uint8)))
 
 
 def batch(seed=0, count=3, shape=SHAPE):
@@ -40,8 +50,13 @@ def program_of(attack, nets=None, xla=False):
     return Program(partial(perturb, attack, sources(attack, nets)), xla)
 
 
+def small(name, targeted=False, norm="linf", **options):
+    attack = replace(make_attack(name), threat=Threat(targeted, norm))
+    return configure(replace(attack, pool=POOL) if attack.needs_pool else attack, SMALL | options)
+
+
 def program(name, nets=None, xla=False, **options):
-    return program_of(make_attack(name, SMALL | options), nets, xla)
+    return program_of(small(name, **options), nets, xla)
 
 
 def plain_of(attack, net, pixels, labels, keys, twin=Plain):
@@ -50,7 +65,7 @@ def plain_of(attack, net, pixels, labels, keys, twin=Plain):
 
 
 def plain(name, *inputs, **options):
-    return plain_of(make_attack(name, SMALL | options), Net(), *inputs)
+    return plain_of(small(name, **options), Net(), *inputs)
 
 
 def quick_only(names, *quick):

@@ -8,7 +8,7 @@ from danaa.attacks.draws import Draws, image_keys
 from danaa.attacks.graphs import Program
 from danaa.attacks.loop import explain, perturb, weigh
 from danaa.attacks.ops import unit, unit_mean
-from danaa.attacks.registry import METHODS, make_attack
+from danaa.attacks.registry import METHODS, MODIFIERS, PAPER_MODIFIERS, make_attack
 from danaa.attacks.transforms import Warp
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -17,13 +17,19 @@ from scipy import special
 from tests.attacks.plain import Net, Plain
 from tests.attacks.running import SMALL, batch, plain, program, quick_only, sources
 
-# Every method alone and with every modifier at once; then each modifier alone.
-EVERY_ATTACK = [*METHODS, *(f"{method}-PD-TI-AW" for method in METHODS)]
+PAPER_METHODS = ["MIM", "NRDM", "FDA", "FIA", "NAA", "DANAA", "BFA", "OBFA"]
+NEW_MODIFIERS = [key for key in MODIFIERS if key not in PAPER_MODIFIERS]
+# Every method alone, every later modifier, and the paper's methods with all its modifiers at once.
+EVERY_ATTACK = [*METHODS, *NEW_MODIFIERS, *(f"{method}-PD-TI-AW" for method in PAPER_METHODS)]
 SINGLE_MODIFIERS = [f"DANAA-{modifier}" for modifier in ("DI", "PI", "TI", "AW")]
 
 
 @pytest.mark.parametrize(
-    "name", [*EVERY_ATTACK, *SINGLE_MODIFIERS, *quick_only(f"{method}-PD" for method in METHODS)]
+    "name",
+    [
+        *quick_only(EVERY_ATTACK, *METHODS, *NEW_MODIFIERS, "DANAA-PD-TI-AW"),
+        *quick_only([*SINGLE_MODIFIERS, *(f"{method}-PD" for method in PAPER_METHODS)]),
+    ],
 )
 def test_agrees_with_the_plain_statement(name):
     inputs = batch()
@@ -31,6 +37,35 @@ def test_agrees_with_the_plain_statement(name):
     assert np.mean(adversarial == plain(name, *inputs)) > 0.99
     assert np.mean(adversarial != inputs[0]) > 0.8
     assert not stalled.any()
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("BSR", {"strips": 3, "zero": -1}),
+        ("DANAA-BSR", {}),
+        ("NAA-SIM", {"targeted": True}),
+        *(
+            pytest.param(*each, marks=pytest.mark.slow)
+            for each in [
+                ("NAA-BSR", {"strips": 3}),
+                ("BFA-SIA", {}),
+                ("SIA", {"operations": 7}),
+                ("FIA-OPS", {}),
+                ("FDA-Admix", {"zero": -1}),
+                ("SI-NI-FGSM", {}),
+                ("ILA-PGN-AW", {"base_momentum": 1}),
+                ("VMI-DI-TI-FGSM", {"true_label": 1}),
+                ("Logit-Margin", {"temperature": 5}),
+                *((name, {"targeted": True}) for name in METHODS if METHODS[name].can_be_targeted),
+            ]
+        ),
+    ],
+    ids=str,
+)
+def test_parts_combine_as_their_plain_statements_do(name, options):
+    options = {"num_iter": 3, **options}
+    assert np.mean(program(name, **options)(*batch())[0] == plain(name, *batch(), **options)) > 0.99
 
 
 @pytest.mark.parametrize("name", ["FIA", "NAA", "DANAA", "BFA"])
@@ -97,11 +132,13 @@ def test_weights_from_a_attack_with_other_steps_change_no_pixel(method):
     assert not np.array_equal(run(*inputs, *weights[::-1])[0], run(*inputs)[0])
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "method", quick_only([*METHODS, "NI"], "MIM", "MI-FGSM", "NI", "FDA", "NAA")
+)
 def test_the_registry_knows_which_attacks_read_labels(method):
     (pixels, labels, keys), run = batch(), program(method)
     differ = np.any(run(pixels, labels, keys)[0] != run(pixels, (labels + 1) % 5, keys)[0])
-    assert differ == METHODS[method].uses_labels
+    assert differ == make_attack(method).reads_labels
 
 
 @pytest.mark.parametrize("name", ["DANAA-PD", "FDA-PD"])
@@ -110,13 +147,13 @@ def test_the_first_step_does_not_depend_on_batch_size(name):
     assert np.mean(run(*batch())[0][1] == run(*(part[1:2] for part in batch()))[0][0]) > 0.99
 
 
-@pytest.mark.parametrize("name", quick_only(EVERY_ATTACK, *METHODS))
+@pytest.mark.parametrize("name", quick_only(EVERY_ATTACK, "MIM", "FDA", "DANAA", "PGN"))
 def test_a_zero_gradient_gives_a_zero_step(name):
     dead = Net()
     dead.kernel *= 0
     inputs = batch()
     adversarial, stalled = program(name, [dead])(*inputs)
-    assert np.array_equal(adversarial, inputs[0])
+    assert np.array_equal(adversarial, inputs[0]) != (name == "PGD")  # which starts at random
     assert stalled.all()
 
 
@@ -198,7 +235,8 @@ def test_the_warp_keeps_weights_on_their_features():
             tf.tanh(tf.nn.conv2d(images, Net().kernel, 1, "SAME")), 4, 4, "VALID"
         )
 
-    warp = Warp().draw(SimpleNamespace(uniform=lambda shape: tf.constant([[0.1, 0.74, 1, 0.1]])), 0)
+    draws = SimpleNamespace(signed=lambda shape: tf.constant([[-0.8, 0.48, 1, -0.8]]))
+    warp = Warp().draw(SimpleNamespace(draws=draws))
     seen, inside = features(warp(image)), np.s_[:, 4:-4, 4:-4]
     aligned = np.abs(seen - warp(features(image)))[inside].mean()
     assert aligned < 0.15 * np.abs(seen - features(image))[inside].mean()

@@ -20,13 +20,24 @@ from danaa.attacks.registry import make_attack
         ("FDADI", "FDA-DI"),
         ("bfa-aw", "BFA-AW"),
         ("Strong", "strong"),
+        ("mifgsm", "MI-FGSM"),
+        ("I-FGSM", "I-FGSM"),
+        ("DI-FGSM", "DI-FGSM"),
+        ("MI-FGSM-DI", "DI-FGSM"),
+        ("vmi", "VMI-FGSM"),
+        ("SI-NI-FGSM", "MI-FGSM-NI-SIM"),
+        ("SIAW", "MI-FGSM-AW-SIM"),
+        ("DIMEF", "MI-FGSM-DI-MEF"),
+        ("ADMIX", "Admix"),
+        ("danaa-bsr", "DANAA-BSR"),
+        ("logit_margin", "Logit-Margin"),
     ],
 )
 def test_spellings(spelling, name):
-    assert make_attack(spelling).name == name
+    assert make_attack(spelling).name == make_attack(name).name == name
 
 
-@pytest.mark.parametrize("name", ["", "DANA", "NAA-XY", "PGD"])
+@pytest.mark.parametrize("name", ["", "DANA", "NAA-XY", "ZOO"])
 def test_unknown_attacks_get_the_nearest_names(name):
     with pytest.raises(SettingError, match=r"nearest: .*NAA"):
         make_attack(name)
@@ -38,6 +49,7 @@ def test_each_attack_has_its_authors_defaults():
         "num_iter": 15,
         "alpha": 16 / 15,
         "momentum": 1,
+        "clip_steps": 0,
         "seed": 0,
         "ens": 30,
         "scale": 0.25,
@@ -48,6 +60,7 @@ def test_each_attack_has_its_authors_defaults():
         "num_iter": 10,
         "alpha": 1.6,
         "momentum": 1,
+        "clip_steps": 0,
         "seed": 0,
         "ens": 30,
         "scale": 0.2,
@@ -60,12 +73,29 @@ def test_each_attack_has_its_authors_defaults():
     assert make_attack("FIA").options["probb"] == 0.9
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    {
+        "I-FGSM": {"num_iter": 10, "alpha": 1.6, "momentum": 0, "clip_steps": 1, "true_label": 1},
+        "VMI-FGSM": {"samples": 20, "radius": 1.5, "true_label": 0, "momentum": 1},
+        "PGN": {"samples": 20, "radius": 3},
+        "MEF": {"samples": 20, "radius": 2, "num_iter": 20, "alpha": 1.6, "momentum": 0.5},
+        "Admix": {"partners": 3, "scales": 5, "portion": 0.2, "zero": 0},
+        "SIA": {"copies": 20, "operations": 10},
+        "OPS": {"noises": 20, "chains": 20},
+        "RPA": {"ens": 60, "probb": 0.7, "patch_sizes": 4},
+        "Logit": {"num_iter": 300, "alpha": 2, "Tkern_size": 5, "prob": 0.7},
+    }.items(),
+)
+def test_later_attacks_have_their_authors_defaults(name, options):
+    assert options.items() <= make_attack(name).options.items()
+
+
 def test_the_step_follows_the_budget_unless_given():
-    assert make_attack("DANAA", {"max_epsilon": 8, "num_iter": 4}).schedule.alpha == 2
-    assert make_attack("DANAA", {"max_epsilon": 8, "alpha": 3}).schedule.alpha == 3
+    assert make_attack("DANAA", {"max_epsilon": 8, "num_iter": 4}).budget.alpha == 2
+    assert make_attack("DANAA", {"max_epsilon": 8, "alpha": 3}).budget.alpha == 3
     assert (
-        make_attack("fast", {"max_epsilon": 8}).schedule.alpha
-        == make_attack("fast").schedule.alpha / 2
+        make_attack("fast", {"max_epsilon": 8}).budget.alpha == make_attack("fast").budget.alpha / 2
     )
 
 
