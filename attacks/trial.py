@@ -115,7 +115,7 @@ def _check_runs(attack: Attack, short_run: Callable[..., Tensors], source: Sourc
         )
     if attack.threat.targeted:
         untargeted = Program(partial(short_run, threat=replace(attack.threat, targeted=False)))
-        if not _differ(momentum, untargeted(*with_dark)[1][0]):
+        if np.allclose(momentum, untargeted(*with_dark)[1][0], atol=1e-5):
             raise SettingError(f"{name} cannot be targeted: it must lower task.true_class(scores)")
     relabelled = pixels[:2], labels[1:], inputs[2][:2]
     if not attack.reads_labels and _differ(momentum, program(*relabelled)[1][0]):
