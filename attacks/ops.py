@@ -8,6 +8,7 @@ GREY_LEVEL = 2 / 255  # in [-1, 1] units
 BLACK = -1.0
 # Names products that only move or blur pixels. A cost leaves them out, since a gather would do.
 NOT_COUNTED = "not_counted"
+_FEW_CHANNELS = 8
 
 
 def from_pixels(pixels: Tensor) -> Tensor:
@@ -52,14 +53,25 @@ def gradients(value: Tensor, *inputs: Tensor) -> list[Tensor]:
 
 def resample(values: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """Apply each image's [output, input] matrices to the rows and columns of NHWC values."""
+    count, _, width, channels = values.shape
+    height = rows.shape[1]
     with tf.name_scope(NOT_COUNTED):
-        values = tf.einsum("nyh,nhwc->nywc", rows, values)
-        return tf.einsum("nxw,nywc->nyxc", columns, values)
+        values = rows @ tf.reshape(values, [count, -1, width * channels])
+        values = tf.reshape(values, [count, height, width, channels])
+        if channels > _FEW_CHANNELS:
+            return columns[:, None] @ values
+        # Products with so few columns would be slow, so the rows join them.
+        values = columns @ tf.reshape(tf.transpose(values, [0, 2, 1, 3]), [count, width, -1])
+        return tf.transpose(tf.reshape(values, [count, -1, height, channels]), [0, 2, 1, 3])
 
 
-def bilinear(origins: Tensor, size: int) -> Tensor:
-    """The [images, output, input] matrix that reads each output at its origin; 0 outside."""
-    return tf.nn.relu(1 - tf.abs(origins[:, :, None] - tf.range(size, dtype=tf.float32)))
+def bilinear(origins: Tensor, size: int, width: float = 1) -> Tensor:
+    """The [images, output, input] matrix that reads each output at its origin; 0 outside.
+
+    A triangle of greater `width` covers every input when it shrinks.
+    """
+    distance = tf.abs(origins[:, :, None] - tf.range(size, dtype=tf.float32))
+    return tf.nn.relu(1 - distance) if width == 1 else tf.nn.relu(width - distance) / width**2
 
 
 def resized_origins(places: Tensor, old: Tensor, new: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ for XLA, and the gradient deterministic.
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .draws import Draws
@@ -98,12 +99,17 @@ class Warp(Transform):
     step_stream, moves_weights = "warp", True
 
     def draw(self, turn: Pass) -> Move:
-        for_zoom, for_shift = tf.split(turn.draws.signed([4]), 2, axis=1)
+        return self.move(turn.draws)
+
+    def move(self, draws: Draws, sides: Sequence[int] | None = None) -> Move:
+        """With `sides`, it resizes to them in the same step."""
+        for_zoom, for_shift = tf.split(draws.signed([4]), 2, axis=1)
         zoom, shift = tf.exp(self.warp_scale * for_zoom), self.warp_shift * for_shift
 
         def matrix(size: int, axis: int) -> Tensor:
-            index, centre = tf.range(size, dtype=tf.float32), (size - 1) / 2
-            origin = centre + (index - centre) * zoom[:, axis, None] + size * shift[:, axis, None]
-            return bilinear(origin, size)
+            new, centre = sides[axis] if sides else size, (size - 1) / 2
+            places = (tf.range(new, dtype=tf.float32) - (new - 1) / 2) * (size / new)
+            origin = centre + places * zoom[:, axis, None] + size * shift[:, axis, None]
+            return bilinear(origin, size, max(size / new, 1))
 
         return lambda x: resample(x, matrix(x.shape[1], 0), matrix(x.shape[2], 1))
