@@ -44,6 +44,7 @@ setup(
         "gpu": ["tensorflow[and-cuda]>=2.22,<3"],
         "timm": ["timm>=1"],
         "examples": ["torch", "transformers"],
+        "peer": ["timm>=1", "torchattack>=1.7.2,<1.8"],
         "test": ["hypothesis", "mypy", "pytest", "ruff"],
     },
     entry_points={"console_scripts": ["danaa = danaa.cli.main:main"]},

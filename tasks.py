@@ -48,7 +48,7 @@ def demo(arguments: list[str]) -> None:
 
 def test(arguments: list[str]) -> None:
     everything = "--all" in arguments
-    install("test", *(["timm", "examples"] if everything else []))
+    install("test", *(["timm", "examples", "peer"] if everything else []))
     tier = [] if everything else ["-m", "not real and not slow"]
     run("-m", "pytest", "-q", *tier, *(each for each in arguments if each != "--all"))
 

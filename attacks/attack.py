@@ -143,10 +143,6 @@ class Attack:
         return self.method.views * math.prod(others)
 
     @property
-    def steps_in_a_round(self) -> int:
-        return 1
-
-    @property
     def reads_labels(self) -> bool:
         return self.threat.targeted or self.method.uses_labels
 

@@ -70,6 +70,21 @@ def mean_of(count: int, term: Callable[[Tensor], Tensor], like: Tensor) -> Tenso
     return repeat(count, lambda k, total: [total + term(k)], [tf.zeros_like(like)])[0] / count
 
 
+def where_needed(
+    needed: Tensor, change: Callable[..., Tensor], values: Tensor, *of_images: Tensor
+) -> Tensor:
+    """Apply a change that leaves the other images as they are. Without XLA, they are skipped."""
+    if tracing_for_xla.get():
+        return change(values, *of_images)
+    groups = tf.cast(needed, tf.int32)
+    places, kept, *others = (
+        tf.dynamic_partition(each, groups, 2)
+        for each in (tf.range(needed.shape[0]), values, *of_images)
+    )
+    changed = change(kept[1], *(each[1] for each in others))
+    return tf.ensure_shape(tf.dynamic_stitch(places, [kept[0], changed]), values.shape)
+
+
 class Program:
     """A function from tensors to a tuple of tensors, traced once for each shape of input."""
 

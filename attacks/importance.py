@@ -40,9 +40,11 @@ class Importance:
 
 def probe(task: Task, score: Score, point: Tensor, index: Tensor | int) -> Probe:
     """Differentiate the true class's score at a point."""
-    logits, features = task.source.forward_all(task.path_view(index)(point))
+    view = task.path_view(index)
+    logits, features = task.source.forward_all(view(point))
     *by_layers, by_image = gradients(task.true_class(score(logits)), *features, point)
-    return Probe(point, logits, by_layers[0], by_image, by_layers[1:])
+    first, *further = map(view.restored, by_layers)
+    return Probe(point, logits, first, by_image, further)
 
 
 def follow_path(

@@ -30,6 +30,18 @@ def pick_layers(model: Model, count: int) -> list[str]:
     return [onward[len(onward) * index // count] for index in range(count)]
 
 
+def with_a_deeper_layer(model: Model) -> list[str]:
+    """The default layer and, if there are others, a block halfway to the second pick."""
+    if len(names := list(model.layers)) < 2:
+        return pick_layers(model, 1)
+    first, second = pick_layers(model, 2)
+    between = names[names.index(first) + 1 : names.index(second)]
+    alike = [name for name in between if model.layers[name].shape == model.layers[second].shape]
+    nesting = {name: len(re.findall("[./]", name)) for name in alike}
+    blocks = [name for name in alike if nesting[name] == min(nesting.values())] or [second]
+    return [first, blocks[(len(blocks) - 1) // 2]]
+
+
 def resolve_layers(model: Model, names: Sequence[str]) -> list[str]:
     try:
         found = [model.resolve(name.strip()) for name in names]

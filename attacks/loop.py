@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from .attack import Attack
 from .checks import checked_gradient, checked_objective, shaped_as
@@ -38,14 +39,14 @@ class _Hill:
     objective: Objective
 
     def gradient(
-        self, images: Tensor, step_index: Tensor, sample: Tensor | None, state: State
+        self, images: Tensor, step_index: Tensor, sample: Tensor | None, **of_step: Any
     ) -> Tensor:
         """The mean over the step's views. They run in turn, so memory holds one pass at a time."""
         count = self.attack.views
 
         def under(copy: Tensor | None) -> Tensor:
             index = 0 if copy is None else copy // (count // self.attack.method.views)
-            view = replace(self.task.step_view(step_index, copy, sample), index=index, state=state)
+            view = replace(self.task.step_view(step_index, copy, sample), index=index, **of_step)
             return checked_gradient(self.objective, images, view, self.attack.name)
 
         return under(None) if count == 1 else mean_of(count, under, images)
@@ -66,12 +67,15 @@ def climb(attack: Attack, tasks: Sequence[Task]) -> Progress:
     budget, clean, name = attack.budget, tasks[0].clean, attack.name
     hills = [_Hill(attack, task, checked_objective(method.objective(task), name)) for task in tasks]
 
-    def advance(index: Tensor, now: Progress) -> list[Progress]:
+    def advance(index: Tensor, phase: int, now: Progress) -> Progress:
         step = Step(index, now.images, now.momentum, tasks[0].draws, attack.schedule, budget)
         places = list(zip(hills, now.objective_states, strict=True))
 
         def gradient(images: Tensor, sample: Tensor | None = None) -> Tensor:
-            slopes = [hill.gradient(images, index, sample, state) for hill, state in places]
+            slopes = [
+                hill.gradient(images, index, sample, state=state, phase=phase)
+                for hill, state in places
+            ]
             # Layers differ in scale, so each source gets an equal vote.
             return slopes[0] if len(slopes) == 1 else tf.add_n(list(map(unit_mean, slopes)))
 
@@ -84,9 +88,14 @@ def climb(attack: Attack, tasks: Sequence[Task]) -> Progress:
         images = tf.clip_by_value(images, -1, 1) if attack.schedule.clip_steps else images
         stalled = now.stalled & tf.reduce_all(momentum == 0, within_image(momentum))
         states = [method.next_objective_state(hill.task, images, state) for hill, state in places]
-        return [Progress(images, momentum, stalled, states, estimator_state, update_state)]
+        return Progress(images, momentum, stalled, states, estimator_state, update_state)
 
-    start = Progress(
+    def one_round(steps: int, first: int, number: Tensor, now: Progress) -> list[Progress]:
+        for phase in range(steps):
+            now = advance(first + number * steps + phase, phase, now)
+        return [now]
+
+    now = Progress(
         shaped_as(clean, method.start(tasks[0]), f"{name}: the start"),
         tf.zeros_like(clean),
         tf.fill(clean.shape[:1], True),
@@ -94,7 +103,12 @@ def climb(attack: Attack, tasks: Sequence[Task]) -> Progress:
         estimator.estimator_state(clean),
         update.update_state(clean),
     )
-    return Progress(*repeat(attack.schedule.num_iter, advance, [start])[0])
+    rounds, rest = divmod(attack.schedule.num_iter, method.phases)
+    if rounds:
+        (now,) = repeat(rounds, partial(one_round, method.phases, 0), [now])
+    if rest:
+        (now,) = repeat(1, partial(one_round, rest, rounds * method.phases), [now])
+    return now
 
 
 def perturb(

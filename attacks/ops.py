@@ -53,16 +53,19 @@ def gradients(value: Tensor, *inputs: Tensor) -> list[Tensor]:
 
 def resample(values: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """Apply each image's [output, input] matrices to the rows and columns of NHWC values."""
-    count, _, width, channels = values.shape
-    height = rows.shape[1]
+    (_, old_height, width, channels), height = values.shape, rows.shape[1]
     with tf.name_scope(NOT_COUNTED):
-        values = rows @ tf.reshape(values, [count, -1, width * channels])
-        values = tf.reshape(values, [count, height, width, channels])
+        values = rows @ tf.reshape(values, [-1, old_height, width * channels])
+        values = tf.reshape(values, [-1, height, width, channels])
         if channels > _FEW_CHANNELS:
             return columns[:, None] @ values
         # Products with so few columns would be slow, so the rows join them.
-        values = columns @ tf.reshape(tf.transpose(values, [0, 2, 1, 3]), [count, width, -1])
-        return tf.transpose(tf.reshape(values, [count, -1, height, channels]), [0, 2, 1, 3])
+        values = columns @ tf.reshape(
+            tf.transpose(values, [0, 2, 1, 3]), [-1, width, height * channels]
+        )
+        return tf.transpose(
+            tf.reshape(values, [-1, columns.shape[1], height, channels]), [0, 2, 1, 3]
+        )
 
 
 def bilinear(origins: Tensor, size: int, width: float = 1) -> Tensor:

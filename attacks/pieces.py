@@ -49,7 +49,7 @@ def turned(
     values: Tensor, rows: Pieces, columns: Pieces, angle: Tensor, nearest: bool = False
 ) -> Tensor:
     """Turn each block about its centre, by radians. What lies outside the block reads as 0."""
-    count, height, width, channels = values.shape
+    (_, height, width, channels), shape = values.shape, tf.shape(values)
     down, right = (axis.offset - (axis.length - 1) / 2 for axis in (rows, columns))
     y = tf.cos(angle) * down + tf.sin(angle) * right + (rows.length - 1) / 2
     x = tf.cos(angle) * right - tf.sin(angle) * down + (columns.length - 1) / 2
@@ -64,7 +64,7 @@ def turned(
             for kept, (place, weight) in zip(inside, found, strict=True)
         ]
 
-    first_row, across_taps = tf.range(count)[:, None, None] * height, taps(x, columns)
+    first_row, across_taps = tf.range(shape[0])[:, None, None] * height, taps(x, columns)
     corners = [
         ((first_row + row) * width + column, row_weight * column_weight)
         for row, row_weight in taps(y, rows)
@@ -72,4 +72,4 @@ def turned(
     ]
     places, weights = (tf.reshape(each, [len(corners), -1]) for each in zip(*corners, strict=True))
     read = tf.gather(tf.reshape(values, [-1, channels]), places) * weights[..., None]
-    return tf.reshape(tf.reduce_sum(read, 0), values.shape)
+    return tf.reshape(tf.reduce_sum(read, 0), [-1, height, width, channels])

@@ -17,6 +17,7 @@ from .methods import (
     fia,
     ila,
     logit,
+    mbfa,
     mef,
     mim,
     naa,
@@ -44,6 +45,7 @@ METHODS: dict[str, type[Method]] = {
     "DANAA": danaa.DANAA,
     "BFA": bfa.BFA,
     "OBFA": obfa.OBFA,
+    "MBFA": mbfa.MBFA,
     "RPA": rpa.RPA,
     "ILA": ila.ILA,
     "I-FGSM": fgsm.IFGSM,
@@ -80,6 +82,14 @@ PRESETS = {
     for preset in (
         Preset("strong", "OBFA-TI-AW", {"ens": 20, "num_iter": 50, "Tkern_size": 7}, 1.6 / 16),
         Preset("fast", "OBFA-TI-AW", {"ens": 3, "num_iter": 9, "Tkern_size": 7}, 4 / 16),
+        Preset("best", "MBFA", {"ens": 24, "num_iter": 90, "momentum": 0.95}, 2.5 / 16, 100),
+        Preset(
+            "quick",
+            "MBFA",
+            {"ens": 3, "num_iter": 21, "layer_count": 1, "smallest": 0.5, "largest": 1.2},
+            3.5 / 16,
+            13,
+        ),
     )
 }
 _LONGEST_NAME = 80

@@ -32,7 +32,7 @@ class Scale:
 
     def steps(self, attack: Attack, passes: float, counts: dict[str, int]) -> int:
         """The most steps that fit, which may be none."""
-        usual, round_ = attack.schedule.num_iter, attack.steps_in_a_round
+        usual, round_ = attack.schedule.num_iter, attack.method.phases
         now = self._passes(attack, counts)
         if _NEAR_ENOUGH * passes <= now <= passes + _ROUNDING:
             return usual

@@ -1,6 +1,7 @@
 """Images of other shapes: defaults that follow the size, and the way into another source."""
 
 import math
+from collections.abc import Sequence
 
 from .lazy import Array, Tensor, np, tf
 from .ops import resample
@@ -24,12 +25,12 @@ def _bilinear(size: int, new_size: int) -> Array:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
 
 
-def converted(images: Tensor, shape: Shape) -> Tensor:
+def converted(images: Tensor, shape: Sequence[int]) -> Tensor:
     """Resize images, and turn them grey or RGB, as a model that takes `shape` needs."""
     if len(images.shape) != 4:
         raise SettingError(f"a source takes [images, rows, columns, channels], not {images.shape}")
     count, *sides, channels = images.shape
-    if tuple(sides) != shape[:2]:
+    if tuple(sides) != tuple(shape[:2]):
         matrices = map(_bilinear, sides, shape[:2])
         images = resample(images, *(tf.broadcast_to(m, [count, *m.shape]) for m in matrices))
     if channels == shape[2]:

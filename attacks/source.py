@@ -1,7 +1,9 @@
 """What an attack needs from a model, and how it sees one."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Protocol, cast
 
 from .graphs import Tensors
 from .lazy import Tensor, tf
@@ -36,16 +38,53 @@ class Model(Protocol):
     def resolve(self, name: str) -> str:
         """Return the full name of a layer, or raise a `ValueError`."""
 
+    def shapes_at(self, share: float, names: Sequence[str]) -> Sequence[tuple[int, ...]]:
+        """Of an input near this share of each side, and of these layers; none if it takes none."""
+
     def outputs(self, images: Tensor, names: Sequence[str]) -> list[Tensor]:
         """Run only as far as these names. Each result is the tensor that later ones come from."""
 
 
+@cache
+def _weakened_relu(share: float) -> str:
+    """The name of a gradient that passes on only this share."""
+
+    def gradient(relu: Any, by_output: Tensor) -> Tensor:
+        found = tf.raw_ops.ReluGrad(gradients=by_output, features=relu.outputs[0])
+        # After a shortcut's sum it lies on every path, and would only scale them all alike.
+        return found if relu.inputs[0].op.type == "AddV2" else found * share
+
+    tf.RegisterGradient(name := f"WeakenedRelu{id(gradient)}")(gradient)
+    return name
+
+
+@dataclass(frozen=True)
 class Source:
     """A model and the layers to attack. Images of another shape are converted on the way in."""
 
-    def __init__(self, model: Model, layers: Sequence[str] = ()) -> None:
-        self.model, self.layers = model, tuple(layers)
-        self.classes, self.image_size = model.classes, model.input_shape[0]
+    model: Model
+    layers: Sequence[str] = ()
+    relu_share: float = 1  # of the gradient; under 1, paths with fewer ReLUs count for more
+    shapes: Sequence[tuple[int, ...]] = ()  # of the input and the layers, if not the model's own
+
+    @property
+    def classes(self) -> int:
+        return self.model.classes
+
+    @property
+    def input_shape(self) -> Shape:
+        return cast(Shape, self.shapes[0]) if self.shapes else self.model.input_shape
+
+    @property
+    def image_size(self) -> int:
+        return self.input_shape[0]
+
+    def resized(self, share: float) -> "Source":
+        """The same as far as its layers, for images of about this share of each side.
+
+        It keeps its size if it is not convolutional that far.
+        """
+        return replace(self, shapes=self.model.shapes_at(share, self.layers) if share != 1 else ())
 
     @property
     def layer(self) -> str:
@@ -56,15 +95,18 @@ class Source:
 
     @property
     def feature_shape(self) -> tuple[int, ...]:
-        return self.model.layers[self.layer].shape
+        return self.feature_shapes[0]
 
     @property
     def feature_shapes(self) -> list[tuple[int, ...]]:
-        return [self.feature_shape, *(self.model.layers[name].shape for name in self.layers[1:])]
+        names = self.layer, *self.layers[1:]
+        return [*self.shapes[1:]] or [self.model.layers[name].shape for name in names]
 
     def _outputs(self, images: Tensor, names: Sequence[str]) -> Tensors:
-        images = tf.identity(converted(images, self.model.input_shape), name=PASS)
-        return self.model.outputs(images, names)
+        images = tf.identity(converted(images, self.input_shape), name=PASS)
+        overrides = {"Relu": _weakened_relu(self.relu_share)} if self.relu_share != 1 else {}
+        with images.graph.gradient_override_map(overrides):
+            return self.model.outputs(images, names)
 
     def forward_all(self, images: Tensor) -> tuple[Tensor, Tensors]:
         """Return float32 logits, and the very tensors of the layers that they came from."""

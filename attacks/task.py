@@ -48,13 +48,22 @@ class Task:
         shape = tuple(self.clean.shape[1:])
         return Pass(own.at(stream, index), copy, *streams, shape, self.reach, self.pool)
 
+    def _view(self, draws: Draws, moves: Sequence[tuple[Transform, Move]]) -> View:
+        aligning = (
+            move.on_weights if isinstance(move, Rearrangement) else move
+            for by, move in moves
+            if by.moves_weights
+        )
+        layers = tuple(self.source.model.layers[name] for name in self.source.layers)
+        return View(draws, tuple(move for _, move in moves), tuple(aligning), layers)
+
     def path_view(self, index: Tensor | int) -> View:
-        moves = (
-            each.draw(self._pass(each.path_stream, index, 0, self.draws, self.draws))
+        moves = [
+            (each, each.draw(self._pass(each.path_stream, index, 0, self.draws, self.draws)))
             for each in self.transforms
             if each.path_stream
-        )
-        return View(self.draws.branch("path view", index), tuple(moves))
+        ]
+        return self._view(self.draws.branch("path view", index), moves)
 
     def step_view(
         self, index: Tensor | int, copy: Tensor | None = None, sample: Tensor | None = None
@@ -62,17 +71,13 @@ class Task:
         """`copy` counts through every combination of the transforms' views, the last fastest."""
         shared = self.draws if sample is None else self.draws.branch("sample", sample)
         draws, rest = (shared, 0) if copy is None else (shared.branch("copy", copy), copy)
-        moves: list[Move] = []
+        moves: list[tuple[Transform, Move]] = []
         for each in reversed(self.transforms):
             own, rest = rest % each.views, rest // each.views
-            moves.insert(0, each.draw(self._pass(each.step_stream, index, own, draws, shared)))
-        aligning = (
-            move.on_weights if isinstance(move, Rearrangement) else move
-            for move, by in zip(moves, self.transforms, strict=True)
-            if by.moves_weights
-        )
-        layers = tuple(self.source.model.layers[name] for name in self.source.layers)
-        return View(draws.branch("step view", index), tuple(moves), tuple(aligning), layers)
+            moves.insert(
+                0, (each, each.draw(self._pass(each.step_stream, index, own, draws, shared)))
+            )
+        return self._view(draws.branch("step view", index), moves)
 
     def clean_features(self) -> Callable[[View], Tensor]:
         """The clean images' layer under a step's view, computed only once if there is none."""
@@ -85,6 +90,7 @@ class Method(Part, ABC):
 
     layers = 1  # how many it attacks
     views = 1  # passes that a step averages over, one after another
+    phases = 1  # kinds of step that it takes in turn, each traced on its own
     uses_labels = True
     can_be_targeted = True
     shares_weights = False  # between runs that differ only in their steps

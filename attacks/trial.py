@@ -43,6 +43,9 @@ class _StandIn:
         self.layers, self.default_layer = model.layers, model.default_layer
         self.resolve = model.resolve
 
+    def shapes_at(self, share: float, names: Sequence[str]) -> Sequence[tuple[int, ...]]:
+        return ()
+
     def outputs(self, images: Tensor, names: Sequence[str]) -> list[Tensor]:
         found, wanted = {}, {*names, *self._attacked}
         for name in (name for name in self.layers if name in wanted):

@@ -37,6 +37,7 @@ class View:
     aligning: tuple[Move, ...] = ()  # what those moves do to a layer's weights
     layers: tuple[Layer, ...] = ()  # the attacked ones
     index: Tensor | int = 0  # which of the method's `views` of this step it is
+    phase: int = 0  # the step's number, modulo the method's `phases`
     state: State = ()  # the method's, as the step before left it
     shown: list[Tensor] = field(default_factory=list)  # what it has been applied to
 
@@ -67,6 +68,13 @@ class View:
         patches = tf.reshape(values[:, first_patch:], [count, *grid, channels])
         patches = tf.reshape(_moved(patches, self.aligning), [count, -1, channels])
         return tf.concat([values[:, :first_patch], patches], axis=1)
+
+    def restored(self, by_layer: Tensor) -> Tensor:
+        """Carry a gradient by a layer back to where its places lie in the unmoved image."""
+        weights = tf.zeros_like(by_layer)
+        return (
+            tf.gradients(self.aligned(weights), weights, by_layer)[0] if self.aligning else by_layer
+        )
 
     def __call__(self, images: Tensor) -> Tensor:
         self.shown.append(images)

@@ -17,9 +17,9 @@ import danaa
 SIDE, EPSILON, PEER_BATCH = 224, 8, 4
 # Each is torchattack's name, and the options that give danaa's attack the peer's defaults.
 ATTACKS: dict[str, tuple[str, dict[str, float]]] = {
-    "VMI-FGSM": ("VMIFGSM", {"samples": 5}),
-    "Admix": ("Admix", {"scale_towards": -1}),
-    "BSR": ("BSR", {}),
+    "VMI-FGSM": ("VMIFGSM", {"samples": 5, "true_label": 1}),
+    "Admix": ("Admix", {"zero": -1}),
+    "BSR": ("BSR", {"strips": 3, "zero": -1}),
 }
 
 

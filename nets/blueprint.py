@@ -64,21 +64,22 @@ class BlueprintNetwork(Network):
         """The blueprint's ops that have these names."""
         return names
 
-    def smaller_input(self, share: float, names: Sequence[str]) -> tuple[int, int, int] | None:
+    def shapes_at(self, share: float, names: Sequence[str]) -> Sequence[tuple[int, ...]]:
         rows, columns = (
             SIDE_MULTIPLE * max(round(side * share / SIDE_MULTIPLE), 1)
             for side in self.input_shape[:2]
         )
         operations = self._blueprint.operations(self._ops(names))
         if not all(op.type in _CONVOLUTIONAL.split() or ANY_SIZE in op.name for op in operations):
-            return None
+            return ()
         shape = rows, columns, self.input_shape[2]
         probe = tf.function(lambda images: self.outputs(images, names), autograph=False)
         try:
             found = probe.get_concrete_function(tf.TensorSpec([1, *shape])).outputs
         except ValueError:  # A window no longer fits, or a parameter is as large as a grid.
-            return None
-        return shape if all(len(each.shape) == 4 and all(each.shape) for each in found) else None
+            return ()
+        grids = [tuple(each.shape[1:]) for each in found]
+        return [shape, *grids] if all(len(grid) == 3 and all(grid) for grid in grids) else ()
 
     def outputs(self, images: tf.Tensor, names: Sequence[str]) -> list[tf.Tensor]:
         blueprint, names = self._blueprint, self._ops(names)

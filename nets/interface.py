@@ -43,12 +43,12 @@ class Network(ABC):
         """Return the shortest usual name that resolves to this layer."""
         return name
 
-    def smaller_input(self, share: float, names: Sequence[str]) -> tuple[int, int, int] | None:
-        """A shape near this share of each side that `outputs` also takes for these layers.
+    def shapes_at(self, share: float, names: Sequence[str]) -> Sequence[tuple[int, ...]]:
+        """The shape of an input near this share of each side, and then of these layers for it.
 
-        None if the network holds its size before them, as in a table of positions.
+        There are none if the network holds its size before them, as in a table of positions.
         """
-        return None
+        return ()
 
     @abstractmethod
     def outputs(self, images: "tf.Tensor", names: Sequence[str]) -> "list[tf.Tensor]":

@@ -9,6 +9,7 @@ Each step adds noise from a fixed pool, and sends each noisy image through chain
 import math
 from typing import NamedTuple
 
+from ..graphs import where_needed
 from ..lazy import Tensor, tf
 from ..ops import BLACK, bilinear, resample, resized_origins
 from ..options import option
@@ -52,6 +53,16 @@ def _matrix(operator: Operator, chances: Tensor, axis: int, size: int) -> Tensor
     return tf.add_n(taps)
 
 
+def _along_axes(values: Tensor, link: Tensor, chances: Tensor) -> Tensor:
+    operator = Operator(*tf.split(link, len(Operator._fields), 1))
+    return resample(values, *(_matrix(operator, chances, k, values.shape[1 + k]) for k in (0, 1)))
+
+
+def _turned(values: Tensor, degrees: Tensor) -> Tensor:
+    axes = across(*map(whole, values.shape[1:3]))
+    return turned(values, *axes, degrees[:, None, None] * (math.pi / 180), nearest=True)
+
+
 class OPS(Transform):
     noises = option(20, "noisy images at each step", 1, 1000)
     chains = option(20, "chains of operators for each noisy image", 1, _CHAINS)
@@ -77,14 +88,11 @@ class OPS(Transform):
         chances = draws.at("places").uniform([_LENGTHS[-1], 3])
 
         def moved(values: Tensor) -> Tensor:
-            sides = values.shape[1:3]
-            for link, own in zip(
-                tf.unstack(links, axis=1), tf.unstack(chances, axis=1), strict=True
-            ):
-                operator = Operator(*tf.split(link, len(Operator._fields), 1))
-                values = resample(values, *(_matrix(operator, own, k, sides[k]) for k in (0, 1)))
-                angle = tf.expand_dims(operator.degrees, -1) * (math.pi / 180)
-                values = turned(values, *across(*map(whole, sides)), angle, nearest=True)
+            for link, own in zip(*(tf.unstack(x, axis=1) for x in (links, chances)), strict=True):
+                flip, shift, degrees, _, zoom_out = tf.unstack(link, axis=1)
+                is_along_axes = (flip >= 0) | (shift >= 0) | (zoom_out > 1)
+                values = where_needed(is_along_axes, _along_axes, values, link, own)
+                values = where_needed(degrees != 0, _turned, values, degrees)
             return values
 
         def changed(images: Tensor) -> Tensor:

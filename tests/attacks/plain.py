@@ -46,18 +46,26 @@ class Net:
             raise NetworkError(f"no layer {name!r}")
         return name
 
+    def shapes_at(self, share, names):
+        sides = [round(side * share) for side in self.grid]
+        shapes = [(*sides, self.input_shape[2]), *[(*sides, CHANNELS)] * len(names)]
+        return shapes if self.layout == "grid" else ()
+
     def outputs(self, images, names):
         h = tf.nn.conv2d(images, self.kernel, 1, "SAME")
         h = h if self.linear else tf.tanh(h)
         if self.layout == "tokens":
             h = tf.reshape(h, [images.shape[0], -1, CHANNELS])
             h = tf.concat([tf.reduce_mean(h, 1, keepdims=True), h], 1)
-        found = {"h1": tf.reshape(h, [-1, *self.layer.shape])}
+        found = {"h1": h if self.layout == "grid" else tf.reshape(h, [-1, *self.layer.shape])}
         found["h2"] = tf.tanh(found["h1"])
-        found["z"] = tf.reshape(found["h2"], [images.shape[0], -1]) @ self.head
+        if "z" in names:
+            found["z"] = tf.reshape(found["h2"], [images.shape[0], -1]) @ self.head
         return [found[name] for name in names]
 
     def on_grid(self, h):
+        if self.layout == "grid":
+            return h
         return (h[1:] if self.layout == "tokens" else h).reshape(*self.grid, CHANNELS)
 
     def h(self, x):
@@ -71,7 +79,7 @@ class Net:
         h = np.stack(channels, -1) if self.linear else np.tanh(np.stack(channels, -1))
         if self.layout == "tokens":
             return np.vstack([h.mean((0, 1)), h.reshape(-1, CHANNELS)])
-        return h.reshape(self.layer.shape)
+        return h if self.layout == "grid" else h.reshape(self.layer.shape)
 
     def z(self, h):
         return np.tanh(h).ravel() @ self.head
@@ -115,18 +123,22 @@ class Linear:
         return (self.matrix.T @ gradient.reshape(-1, gradient.shape[-1])).reshape(*self.sides, -1)
 
 
+def resizing(sides, new_sides):
+    def resized(plane):
+        image = Image.fromarray(plane.astype(np.float32))
+        return np.asarray(image.resize(new_sides[::-1], Image.Resampling.BILINEAR))
+
+    return Linear(sides, resized)
+
+
 class Converting:
     """A net's twin behind Pillow's resizing and its conversion between RGB and grey."""
 
     def __init__(self, net, shape):
-        def resized(plane):
-            image = Image.fromarray(plane.astype(np.float32))
-            return np.asarray(image.resize(net.grid[::-1], Image.Resampling.BILINEAR))
-
         primaries = Image.fromarray(255 * np.eye(3, dtype=np.uint8)[None])
         mixes = {(3, 1): np.asarray(primaries.convert("F")).T / 255, (1, 3): np.ones((1, 3))}
         self.mix = mixes.get((shape[2], net.input_shape[2]), np.eye(shape[2]))
-        self.net, self.resize = net, Linear(shape[:2], resized)
+        self.net, self.resize = net, resizing(shape[:2], net.grid)
 
     def __getattr__(self, name):
         return getattr(self.net, name)
@@ -250,6 +262,9 @@ class Plain:
         self.end = x
         return total / s.ens
 
+    def unit_weights(self):
+        return unit(self.weights())
+
     def by_logits(self, z):
         """The gradient of a loss on the logits."""
         method, net, onehot = self.chosen.method_name, self.net, self.onehot
@@ -342,7 +357,7 @@ class Plain:
     def unrounded(self):
         s, method, x = self.s, self.chosen.method_name, self.x
         eps, alpha = s.max_epsilon * GREY, s.alpha * GREY
-        weights = unit(self.weights()) if "ens" in self.chosen.options else None
+        weights = self.unit_weights() if "ens" in self.chosen.options else None
         weights = self.guide() if method == "ILA" else weights
         adversarial = x + 0.1 * GREY * self.normal("start") * (method == "NRDM")
         if method == "PGD":
@@ -373,3 +388,39 @@ class Plain:
 
     def attack(self):
         return np.round(self.unrounded())
+
+
+class PlainMBFA(Plain):
+    """Without modifiers, on a net whose layers are grids."""
+
+    def resizing_warp(self, draws, sides, new_sides):
+        drawn, matrices = 2 * draws.uniform([4])[0].numpy().astype(float) - 1, []
+        for axis, (old, new) in enumerate(zip(sides, new_sides, strict=True)):
+            origins = ((np.arange(new) + 0.5) / new - 0.5) * np.exp(0.2 * drawn[axis])
+            origins = (origins + 0.5 + 0.05 * drawn[2 + axis]) * old - 0.5
+            width = max(old / new, 1)
+            triangles = 1 - np.abs(origins[:, None] - np.arange(old)) / width
+            matrices.append(np.maximum(triangles, 0) / width)
+        return Linear(sides, lambda plane: matrices[0] @ plane @ matrices[1].T)
+
+    def unit_weights(self):
+        net, s, x, totals = self.net, self.s, self.x, 0
+        rivals = [each for each in np.argsort(-net.z(net.h(x))) if not self.onehot[each]][:3]
+        by_z = self.aim * (self.onehot - s.rivalry * np.eye(net.classes)[rivals].mean(0))
+        for k in range(s.ens + 1):
+            warp = self.resizing_warp(self.draws.at("warp on path", k), net.grid, net.grid)
+            h = net.h(warp(x))
+            by_layers = net.back_to_h(h, by_z), (net.head @ by_z).reshape(h.shape)
+            totals = totals + np.array([*map(warp.back, by_layers)]) * (k > 0)
+            x = self.x - s.eta * unit(warp.back(net.back_to_x(h, by_layers[0])))
+        return [*map(unit, totals[: s.layer_count])]
+
+    def gradient(self, adversarial, k, weights, sample=None):
+        net, share = self.net, np.linspace(self.s.smallest, self.s.largest, 3)[k % 3]
+        sides = [round(side * share) for side in net.grid]
+        draws = self.draws.branch("step view", k).at("warp")
+        warp, aligning = (self.resizing_warp(draws, each, sides) for each in (net.grid, sides))
+        h = net.h(warp(adversarial))
+        moved = [aligning(resizing(net.grid, sides)(each)) for each in weights]
+        by_h = -moved[0] - sum(moved[1:]) * (1 - np.tanh(h) ** 2)
+        return warp.back(net.back_to_x(h, by_h))

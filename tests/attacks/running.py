@@ -11,7 +11,7 @@ from danaa.attacks.loop import perturb
 from danaa.attacks.registry import configure, make_attack
 from danaa.attacks.threat import Threat
 
-from tests.attacks.plain import SHAPE, Net, Plain
+from tests.attacks.plain import SHAPE, Net, Plain, PlainMBFA
 
 SMALL = {
     "ens": 3,
@@ -65,7 +65,10 @@ def plain_of(attack, net, pixels, labels, keys, twin=Plain):
 
 
 def plain(name, *inputs, **options):
-    return plain_of(small(name, **options), Net(), *inputs)
+    attack = small(name, **options)
+    return plain_of(
+        attack, Net(), *inputs, twin=PlainMBFA if attack.method_name == "MBFA" else Plain
+    )
 
 
 def quick_only(names, *quick):

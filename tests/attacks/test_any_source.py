@@ -7,7 +7,7 @@ from danaa.attacks.graphs import Program
 from danaa.attacks.layers import attribution_maps, pick_layers
 from danaa.attacks.loop import explain
 from danaa.attacks.options import SettingError
-from danaa.attacks.registry import METHODS, PRESETS, make_attack
+from danaa.attacks.registry import make_attack
 from danaa.nets.interface import Layer
 
 from tests.attacks.plain import Converting, Net, Plain
@@ -23,14 +23,24 @@ NETS = {
 @pytest.mark.parametrize(
     ("name", "net"),
     [
-        *((f"{method}-PD-TI-AW", "tokens, wide") for method in METHODS),
-        *((name, "grid, tall, grey") for name in ("MIM-DI", "FIA-PD-TI-AW", *PRESETS)),
+        *((f"{method}-PD-TI-AW", "tokens, wide") for method in ("MIM", "FDA", "DANAA")),
+        *(
+            pytest.param(f"{method}-PD-TI-AW", "tokens, wide", marks=pytest.mark.slow)
+            for method in ("NRDM", "FIA", "NAA", "BFA", "OBFA", "RPA", "ILA", "PGD")
+        ),
+        *(
+            pytest.param(f"FIA-{modifier}", net, marks=pytest.mark.slow)
+            for modifier in ("BSR", "SIA", "OPS")
+            for net in ("tokens, wide", "grid, tall, grey")
+        ),
+        *((name, "grid, tall, grey") for name in ("MIM-DI", "FIA-PD-TI-AW", "strong", "fast")),
         *((name, "flat, 8x8") for name in ("FDA-AW", "NAA-PD-TI-AW", "fast")),
     ],
 )
 def test_agrees_with_the_plain_statement_on_other_shapes_and_layers(name, net):
     net = NETS[net]
     options = {"ens": 2, "num_iter": 3, "alpha": 6.07, "Tkern_size": 5}
+    options |= {"copies": 2, "noises": 1, "chains": 2}
     attack = make_attack(name, options).fitted_to(net.input_shape)
     inputs = batch(count=2, shape=net.input_shape)
     adversarial, stalled = program_of(attack, [net])(*inputs)

@@ -54,6 +54,7 @@ def test_agrees_with_the_plain_statement(name):
                 ("FIA-OPS", {}),
                 ("FDA-Admix", {"zero": -1}),
                 ("SI-NI-FGSM", {}),
+                ("quick", {"num_iter": 2}),
                 ("ILA-PGN-AW", {"base_momentum": 1}),
                 ("VMI-DI-TI-FGSM", {"true_label": 1}),
                 ("Logit-Margin", {"temperature": 5}),

@@ -1,7 +1,6 @@
 """Equal cost, one table across folders, paired tests, the L2 budget and Admix's pool."""
 
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -56,12 +55,6 @@ def folders(attack, pictures):
 
 
 def test_one_table_across_folders_with_a_mean_and_paired_tests(danaa, verify, folders):
-    shutil.copy("checkpoints/tiny.ckpt", "unused.ckpt")
-    Path("near.py").write_text(
-        "from tests import tiny\n"
-        "weights = [tiny.weights_of(tiny.ARCHITECTURE, name) for name in ('', 'adv')]\n"
-        "def a(pixels): return tiny.logits_with(weights[0])(pixels // 8 * 8)\n"
-    )
     flags = *folders, *MODELS, "--defense", "bits:4", "--output_file", "all.md"
     verify(*flags, "--baseline", "naa").ok()
     results = read_json("all.json")
@@ -116,3 +109,14 @@ def test_admix_depends_on_no_batch_or_limit_and_records_its_pool(attack, dataset
     assert sorted(manifest("two")["attack"]["pool"]) == list("1234567")
     save(pictures[0][0], dataset / "7.png")
     attack(*flags, "--limit", 2, "--output_dir", "two").refused("the pool of images")
+
+
+@pytest.mark.parametrize(
+    ("preset", "passes"), [("quick", 13), pytest.param("best", 100, marks=pytest.mark.slow)]
+)
+def test_a_preset_takes_the_steps_that_fit_its_cost(danaa, dataset, preset, passes):
+    flags = "attack", "--model_name", "tiny", "--input_dir", dataset, "--limit", 1, "--output_dir"
+    danaa(*flags, "one", "--attack_method", "I-FGSM", "--num_iter", 1).ok()
+    danaa(*flags, "adv", "--preset", preset).ok()
+    assert 0.8 * passes < manifest()["cost"]["gflop"] / manifest("one")["cost"]["gflop"] <= passes
+    assert manifest()["attack"]["options"] == manifest()["attack"]["defaults"]
