@@ -86,7 +86,7 @@ PRESETS = {
         Preset(
             "quick",
             "MBFA",
-            {"ens": 3, "num_iter": 21, "layer_count": 1, "smallest": 0.5, "largest": 1.2},
+            {"ens": 3, "num_iter": 15, "smallest": 0.5, "largest": 1.2},
             3.5 / 16,
             13,
         ),
