@@ -82,7 +82,7 @@ PRESETS = {
     for preset in (
         Preset("strong", "OBFA-TI-AW", {"ens": 20, "num_iter": 50, "Tkern_size": 7}, 1.6 / 16),
         Preset("fast", "OBFA-TI-AW", {"ens": 3, "num_iter": 9, "Tkern_size": 7}, 4 / 16),
-        Preset("best", "MBFA", {"ens": 24, "num_iter": 90, "momentum": 0.95}, 2.5 / 16, 100),
+        Preset("best", "MBFA", {"ens": 24, "num_iter": 93, "momentum": 0.95}, 2.5 / 16, 100),
         Preset(
             "quick",
             "MBFA",

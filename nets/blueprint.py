@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 import tensorflow as tf
@@ -65,21 +66,20 @@ class BlueprintNetwork(Network):
         return names
 
     def shapes_at(self, share: float, names: Sequence[str]) -> Sequence[tuple[int, ...]]:
-        rows, columns = (
-            SIDE_MULTIPLE * max(round(side * share / SIDE_MULTIPLE), 1)
-            for side in self.input_shape[:2]
-        )
         operations = self._blueprint.operations(self._ops(names))
         if not all(op.type in _CONVOLUTIONAL.split() or ANY_SIZE in op.name for op in operations):
             return ()
-        shape = rows, columns, self.input_shape[2]
         probe = tf.function(lambda images: self.outputs(images, names), autograph=False)
-        try:
-            found = probe.get_concrete_function(tf.TensorSpec([1, *shape])).outputs
-        except ValueError:  # A window no longer fits, or a parameter is as large as a grid.
-            return ()
-        grids = [tuple(each.shape[1:]) for each in found]
-        return [shape, *grids] if all(len(grid) == 3 and all(grid) for grid in grids) else ()
+        # Branches that halve an odd grid may round it differently, so rounder sides are tried too.
+        for multiple in SIDE_MULTIPLE, 2 * SIDE_MULTIPLE, 4 * SIDE_MULTIPLE:
+            sides = (max(round(side * share / multiple), 1) for side in self.input_shape[:2])
+            shape = *(multiple * side for side in sides), self.input_shape[2]
+            with suppress(ValueError):
+                found = probe.get_concrete_function(tf.TensorSpec([1, *shape])).outputs
+                grids = [tuple(each.shape[1:]) for each in found]
+                if all(len(grid) == 3 and all(grid) for grid in grids):
+                    return [shape, *grids]
+        return ()
 
     def outputs(self, images: tf.Tensor, names: Sequence[str]) -> list[tf.Tensor]:
         blueprint, names = self._blueprint, self._ops(names)

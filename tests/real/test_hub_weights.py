@@ -9,9 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from danaa.attacks.graphs import Program
+from danaa.attacks.ops import from_pixels
+from danaa.attacks.source import Source
 
 import danaa
 from danaa.inputs.images import BUNDLED_PHOTOS, read_image
+from danaa.session import Session
 from tests.conftest import ROOT, read_csv, shared
 
 pytestmark = pytest.mark.real
@@ -52,6 +56,23 @@ def test_clean_accuracy_on_the_nips_images():
     scores = danaa.verify(images, images, np.loadtxt(shared("nips2017/labels.txt"), int))
     accuracy = {model: score["clean_accuracy"]["percent"] for model, score in scores.items()}
     assert accuracy == pytest.approx({"inception_v4": 96.5, "inception_resnet_v2": 100}, abs=0.5)
+
+
+@pytest.mark.skipif(not find_spec("timm"), reason="needs the timm extra")
+def test_an_imported_resnet_takes_other_sizes_as_pytorchs_does():
+    import timm
+    import torch
+
+    session = Session()
+    network = session.model("timm:resnet18.a1_in1k").network(session.start(), "float32")
+    source = Source(network, ["layer3"]).resized(1.05)
+    assert source.input_shape == (240, 240, 3)  # At 232 its shortcut would halve 29 otherwise.
+    pixels = read_image(BUNDLED_PHOTOS / "cat.png", (240, 240))[None]
+    (ours,) = Program(lambda pixels: [source.features(from_pixels(pixels))])(pixels)
+    model = timm.create_model("resnet18.a1_in1k", pretrained=True, features_only=True).eval()
+    normalised = (pixels / 255 - model.pretrained_cfg["mean"]) / model.pretrained_cfg["std"]
+    theirs = model(torch.tensor(normalised).float().permute(0, 3, 1, 2))[3].detach()
+    assert np.allclose(ours, theirs.permute(0, 2, 3, 1), atol=1e-3)
 
 
 @pytest.mark.skipif(not find_spec("timm"), reason="needs the timm extra")
