@@ -17,7 +17,7 @@ from .comparison import compare, load_references
 from .defenses import parse_defenses
 from .examples import gallery
 from .image_sets import Stated
-from .paired import against_baseline, pairs_with
+from .paired import against_baseline, runs_called
 from .pairing import pair_folder
 from .references import shipped
 from .scoring import evaluate
@@ -63,7 +63,7 @@ def score_folders(
 
     runs = [images.run for images in sets]
     if baseline:
-        pairs_with(runs, baseline)
+        runs_called(runs, baseline)
     checkpoints = follow_attacks(session, runs)
     if checkpoint:
         named = listed(models or [*{source.model for run in runs for source in run.sources}])

@@ -52,29 +52,25 @@ def runs_called(runs: Sequence[Run], baseline: str | Path) -> list[Run]:
     )
 
 
-def pairs_with(runs: Sequence[Run], baseline: str | Path) -> list[tuple[Run, Run]]:
-    """Each other run of the same goal, with the baseline's run that is most like it."""
+def _pairs(runs: Sequence[Run], baseline: str | Path) -> list[tuple[Run, Run]]:
+    """Each other run, with the baseline's run on the same terms that is most like it."""
     candidates, pairs = runs_called(runs, baseline), []
     for run in (run for run in runs if all(run is not each for each in candidates)):
-        alike = [each for each in candidates if each.threat.targeted == run.threat.targeted]
-        for trait in (
-            lambda each: each.source,
-            lambda each: (each.threat, each.perturbation.budget),
-            lambda each: each.options.get("seed"),
-        ):
+        alike = [each for each in candidates if each.terms == run.terms]
+        for trait in (lambda each: each.source, lambda each: each.options.get("seed")):
             alike = [each for each in alike if trait(each) == trait(run)] or alike
         if len(alike) > 1:
             titles = some(each.title for each in alike)
             raise InputError(f"--baseline {baseline} could be {titles}; name its folder")
         pairs += [(run, each) for each in alike]
     if not pairs:
-        raise InputError(f"--baseline {baseline} needs another run with the same goal")
+        raise InputError(f"--baseline {baseline} needs another run with the same goal and budget")
     return pairs
 
 
 def against_baseline(runs: Sequence[Run], baseline: str | Path) -> list[PairedTest]:
     tests = []
-    for run, other in pairs_with(runs, baseline):
+    for run, other in _pairs(runs, baseline):
         for test in tests_between(run, other, defended=True):
             test.runs = run.title, other.title
             tests.append(test)

@@ -81,6 +81,8 @@ def _record_targets(images: ImageSet, label_base: int | None, classes: int) -> N
         if any(targets.get(name, each) != each for name, each in stated.classes.items()):
             raise InputError(f"{run.title} aimed at other classes than --target_class")
         targets, run.target_origin = dict(stated.classes), stated.origin
+    elif Path(run.target_origin or "").is_absolute():
+        run.target_origin = f"the manifest's copy of {run.target_origin}"
     run.targets = [targets[name] for name in run.images]
     if len(run.on_target_already) == len(run.images):
         raise InputError(f"{run.title}: every image's target class is its true class")
@@ -151,19 +153,39 @@ def _score(
     return score
 
 
+def _is_off_by_one(gaps: Counter[int], classes: int) -> bool:
+    """Whether most predictions lie one class to the same side, and not by chance."""
+    off, total = max(gaps[-1], gaps[1]), gaps.total()
+    is_chance = stats.binom.sf(off - 1, total, 1 / classes) > _CHANCE
+    return off >= max(2, 3 * gaps[0], total / 2) and not is_chance
+
+
 def _refuse_other_base(run: Run, judge: Model) -> None:
     """A model of unknown class order settled the base, so it may be the one that is off by one."""
     for score in run.scores if run.labels else []:
-        if score.model == judge.name:
-            continue
         gaps = Counter(np.subtract(score.clean_predictions, run.labels or []).tolist())
-        off, total = max(gaps[-1], gaps[1]), len(run.images)
-        is_chance = stats.binom.sf(off - 1, total, 1 / score.classes) > _CHANCE
-        if off >= max(2, 3 * gaps[0], total / 2) and not (is_chance or score.defense):
+        if score.model != judge.name and not score.defense and _is_off_by_one(gaps, score.classes):
             raise InputError(
                 f"{judge.name} and {score.model} disagree by one class on the base of "
                 f"{run.label_origin}; check how each numbers its classes"
             )
+
+
+def _refuse_targets_off_by_one(run: Run) -> None:
+    """Stated target classes in the wrong base would pass for an attack that never succeeds."""
+    gaps = Counter(
+        after - target
+        for score in run.scores
+        for before, after, target in zip(
+            score.clean_predictions, score.adversarial_predictions, run.targets or [], strict=True
+        )
+        if before != after
+    )
+    if _is_off_by_one(gaps, run.scores[0].classes):
+        raise InputError(
+            f"{run.title}: the changed predictions fit the classes next to the target classes "
+            f"({run.target_origin}); count those from 0 or 1 as the labels do"
+        )
 
 
 def evaluate(
@@ -210,7 +232,9 @@ def evaluate(
                     images.run.scores.append(_score(images, predictor, defense, white_box))
             predictor.unload()
     order = [target.name for target in targets]
-    for run in runs:
+    for images, run in zip(sets, runs, strict=True):
+        if run.targeted and not images.attacked_targets:
+            _refuse_targets_off_by_one(run)
         if not (judge := predictors[0].target).is_standard and len(targets) > 1:
             _refuse_other_base(run, judge)
         run.scores.sort(key=lambda score: order.index(score.model))

@@ -50,13 +50,14 @@ def _class(text: str, where: str, base: int | None, classes: int) -> int:
     if (value := label_value(text)) is None:
         return _by_name(text, where, classes)
     if text.lower() in wordnet_labels():
-        return _by_name(text, where, classes) if not is_imagenet(classes) else value
+        return value if is_imagenet(classes) else _by_name(text, where, classes)
     if base is None:
         raise InputError(
             f"{where}: no numbered labels show whether the target class {text} counts from 0 or "
             "1; state --label_base, or give the class's name or WordNet id"
         )
-    if not 1 <= value + 1 - base <= (highest := highest_label(classes)):
+    highest = highest_label(classes)
+    if not 1 <= value + 1 - base <= highest:
         raise InputError(
             f"{where}: the target class {text} is not from {base} to {highest - 1 + base}"
         )
@@ -76,9 +77,8 @@ def stated_targets(
         return TargetClasses("the list of target classes", dict(zip(names, found, strict=True)))
     if given is not None:
         one = _class(str(given).strip(), "--target_class", base, classes)
-        return TargetClasses(
-            f"--target_class, {class_name(one, classes)}", dict.fromkeys(names, one)
-        )
+        origin = f"--target_class {given}" + f" ({class_name(one)})" * is_imagenet(classes)
+        return TargetClasses(origin, dict.fromkeys(names, one))
     if not (labels and labels.targets):
         return None
     if lacking := [name for name in names if not labels.targets.get(name)]:

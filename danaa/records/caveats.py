@@ -59,11 +59,13 @@ def _of_sample(run: Run) -> Iterator[Caveat]:
         "extra": run.extra,
         "damaged": list(run.damaged),
         "replaced since the attack": run.replaced,
-        "since the target class is the true one": sorted(run.on_target_already),
     }
     for why, names in left_out.items():
         if names:
             yield Caveat("left_out", f"left out, {why}: {some(names)}")
+    if already := sorted(run.on_target_already):
+        text = "left out of the targeted rate, since the target class is the true one"
+        yield Caveat("left_out", f"{text}: {some(already)}")
     if not run.labels:
         known = "clean accuracy is not known" if run.targeted else "only the flip rate is known"
         yield Caveat("no_labels", f"there are no labels, so {known}")

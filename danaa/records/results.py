@@ -151,6 +151,14 @@ class Run(Struct):
         return Threat(self.targeted, self.perturbation.norm)
 
     @property
+    def terms(self) -> tuple[Threat, float]:
+        """Runs are rivals only on equal terms. Another tool's budget is what it used, if less."""
+        found = self.perturbation
+        budget = found.size if found.budget is None else found.budget
+        used = min(budget, found.largest) if found.norm == "linf" else budget
+        return self.threat, self.options.get("max_epsilon", used)
+
+    @property
     def success_name(self) -> str:
         return "targeted_success_rate" if self.targeted else "success_rate"
 

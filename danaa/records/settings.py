@@ -19,7 +19,7 @@ def other_settings(run: Run) -> list[str]:
         )
     ]
     found += [f"layer {each.layer}" for each in run.sources if each.layer != each.usual_layer]
-    found += ["an L2 budget"] * (run.threat.norm == "l2")
+    found += [f"an L2 budget of {run.terms[1]:g}"] * (run.threat.norm == "l2")
     sizes = [size_of(source.usual_size) for source in run.sources if source.usual_size]
     if sizes and run.image_size and size_of(run.image_size) != max(sizes, key=math.prod):
         found.append(f"image_size {run.image_size}")

@@ -33,8 +33,7 @@ def _cost_chart(title: str, runs: Sequence[Run]) -> bytes | None:
     for row in rows if columns else []:
         cost, percent = row.seeds[0].cost, over_seeds(row.seeds, *columns).percent
         if cost and cost.gflop and percent is not None:
-            source = f" from {row.source}" * any(each.source != row.source for each in rows)
-            points[row.attack + source] = cost.gflop, percent
+            points[row.name_among(rows)] = cost.gflop, percent
     if len(points) < 2:
         return None
     with rc_context(_STYLE):
@@ -91,8 +90,11 @@ def charts(results: Results) -> dict[str, bytes]:
     """Success against cost, each ablation, then accuracy against epsilon, by title."""
     found: dict[str, bytes] = {}
     for runs in by_goal(results):
-        title = f"{RATE_TITLES[runs[0].success_name]} against cost"
-        found |= {title: chart} if (chart := _cost_chart(title, runs)) else {}
+        for threat, budget in dict.fromkeys(run.terms for run in runs):
+            title = f"{RATE_TITLES[runs[0].success_name]} against cost, at epsilon {budget:g}"
+            title += " in L2" * (threat.norm == "l2")
+            chart = _cost_chart(title, [run for run in runs if run.terms == (threat, budget)])
+            found |= {title: chart} if chart else {}
     for (option, source, attack), points in sweep_points(results).items():
         lines = {
             score.full_title + "*" * score.white_box: [

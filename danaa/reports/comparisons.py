@@ -110,7 +110,10 @@ def _baseline_tables(results: Results) -> list[Table]:
             f"Each run minus its baseline, in points of {RATE_TITLES[runs[0].success_name].lower()}"
         )
         header = ["Run", "Baseline", "Target", "Images", "Difference", "Only", "p"]
-        notes = [f"Only: images on which the run alone / the baseline alone succeeds. {_MCNEMAR}"]
+        notes = [
+            f"Only: images on which the run alone / the baseline alone succeeds. {_MCNEMAR}",
+            "A run with another budget than the baseline's is not tested.",
+        ]
         tables += [Table(title, header, rows, notes, text_columns=3)] if rows else []
     return tables
 

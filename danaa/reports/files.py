@@ -11,7 +11,7 @@ from ..records.results import RATES, Results
 from ..records.versions import to_json
 from ..storage import write_keeping_earlier
 from .comparisons import all_tables
-from .layout import Gallery
+from .layout import Cell, Gallery
 from .summary import by_goal, summary_table
 from .tables import closing_notes
 from .text import csv_text, latex, markdown, markdown_text, table_csv
@@ -36,6 +36,8 @@ def _tidy_rows(results: Results) -> Iterator[dict[str, object]]:
                 "defense": score.defense,
                 "white_box": score.white_box,
                 "images": len(run.images),
+                "targeted_images": score.targeted_success_rate
+                and score.targeted_success_rate.total,
                 **{
                     name + suffix: _rounded(getattr(score.rate(name), key, None))
                     for name in RATES
@@ -63,6 +65,17 @@ def _tidy_rows(results: Results) -> Iterator[dict[str, object]]:
 def _tidy_csv(results: Results, _: Pictures) -> str:
     rows = list(_tidy_rows(results))
     return csv_text([list(rows[0]), *(list(row.values()) for row in rows)])
+
+
+def _wide_csv(results: Results, _: Pictures) -> str:
+    """It has no title, so any figure but the paper's says in each row what it is."""
+    runs = by_goal(results)[0]
+    table, threat = summary_table(runs, with_mean=False), runs[0].threat
+    if threat.targeted or threat.norm != "linf":
+        table.header.append("Figure")
+        for row in table.rows:
+            row.append(Cell(f"{runs[0].success_name}, {threat.norm} {runs[0].terms[1]:g}"))
+    return table_csv(table)
 
 
 def _markdown(results: Results, _: Pictures) -> str:

@@ -1,7 +1,7 @@
 """One table across runs: sources and attacks down, targets across."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +17,10 @@ class Row:
     attack: str
     seeds: list[Run]
 
+    def name_among(self, rows: Sequence["Row"]) -> str:
+        has_twin = sum(row.attack == self.attack for row in rows) > 1
+        return self.attack + f" from {self.source}" * has_twin
+
 
 def _kind(run: Run) -> object:
     """Equal for runs that differ only in their seed."""
@@ -25,7 +29,7 @@ def _kind(run: Run) -> object:
     options = [(key, value) for key, value in run.options.items() if key != "seed"]
     made = run.attack_name, run.attack.sha256, run.attack.norm, run.precision, run.image_size
     sources = [(each.model, each.layer, each.weights.fingerprint) for each in run.sources]
-    return *made, *options, *sources, run.ori_path, run.target_origin
+    return *made, *options, *sources, run.ori_path, run.target_origin, *run.images
 
 
 def rows_of(runs: Sequence[Run]) -> list[Row]:
@@ -57,16 +61,16 @@ def black_box_columns(runs: Sequence[Run]) -> list[int]:
     return [at for at, scores in columns if not any(s.white_box or s.defense for s in scores)]
 
 
-def _terms(run: Run) -> object:
-    """Attacks are rivals only on the same terms."""
-    return frozenset(run.images), run.threat, run.perturbation.budget
+def _terms(row: Row) -> object:
+    """Attacks are rivals only on the same images, target classes and budget."""
+    return frozenset((*run.terms, *run.images, *(run.targets or [])) for run in row.seeds)
 
 
 def _ranked(rivals: Sequence[Row], columns: Sequence[int]) -> list[Cell]:
     """A column's cells for one source's attacks, with the best marked where that is fair."""
     found = [over_seeds(row.seeds, *columns) for row in rivals]
     valid = [(row, cell) for row, cell in zip(rivals, found, strict=True) if cell.text != VOID]
-    terms = {_terms(run) for row, _ in valid for run in row.seeds}
+    terms = {_terms(row) for row, _ in valid}
     if len(valid) < 2 or len(terms) > 1 or not rivals[0].seeds[0].sources:
         return found
     best = max(cell.percent or 0 for _, cell in valid)
@@ -81,25 +85,20 @@ def _ranked(rivals: Sequence[Row], columns: Sequence[int]) -> list[Cell]:
     ]
 
 
-def _setting_notes(rows: Sequence[Row]) -> list[str]:
+def _notes(title: str, rows: Sequence[Row], facts: Callable[[Run], list[str]]) -> list[str]:
     """What every row shares is said once."""
-    changed = {row.attack: row.seeds[0].other_settings for row in rows}
-    shared = [
-        each for each in rows[0].seeds[0].other_settings if all(each in x for x in changed.values())
-    ]
-    notes = [f"Settings other than the defaults: {', '.join(shared)}."] * bool(shared)
-    for row in rows:
-        if own := [each for each in row.seeds[0].other_settings if each not in shared]:
-            source = f" from {row.source}" * (len(changed) < len(rows))
-            notes.append(
-                f"Settings other than the defaults for {row.attack}{source}: {', '.join(own)}."
-            )
+    by_row = [facts(row.seeds[0]) for row in rows]
+    shared = [fact for fact in by_row[0] if all(fact in each for each in by_row)]
+    notes = [f"{title}: {', '.join(shared)}."] * bool(shared)
+    for row, each in zip(rows, by_row, strict=True):
+        if own := [fact for fact in each if fact not in shared]:
+            notes.append(f"{title} for {row.name_among(rows)}: {', '.join(own)}.")
     return notes
 
 
 def summary_table(runs: Sequence[Run], with_mean: bool = True) -> Table:
     rows, scores, rate = rows_of(runs), runs[0].scores, runs[0].success_name
-    counts = sorted({len(run.images) for run in runs})
+    counts = sorted({len(run.images) - len(run.on_target_already) for run in runs})
     table = Table(
         f"{RATE_TITLES[rate]} (%) on {' to '.join(map(str, counts))} images",
         ["Source", "Attack", *(score.full_title for score in scores)],
@@ -118,17 +117,17 @@ def summary_table(runs: Sequence[Run], with_mean: bool = True) -> Table:
         rivals = [row for row in rows if row.source == source]
         for row, *figures in zip(rivals, *(_ranked(rivals, each) for each in columns), strict=True):
             table.rows.append(cells(source, row.attack) + figures)
-    if len(set(map(_terms, runs))) > 1:
+    if len(set(map(_terms, rows))) > 1:
         table.notes.append(
-            "Attacks that were scored on different images or budgets are not ranked."
+            "Attacks that were scored on different images, budgets or target classes are not ranked."
         )
     if (most := max(len(row.seeds) for row in rows)) > 1:
         count = most if len(runs) == most * len(rows) else f"up to {most}"
         table.notes.append(f"Mean \u00b1 sample standard deviation over {count} seeds.")
-    if runs[0].targeted:
-        origins = dict.fromkeys(str(run.target_origin) for run in runs)
-        table.notes.append(f"Target classes: {'; '.join(origins)}.")
-    table.notes += _setting_notes(rows)
+    table.notes += _notes(
+        "Target classes", rows, lambda run: [run.target_origin or ""] * run.targeted
+    )
+    table.notes += _notes("Settings other than the defaults", rows, lambda run: run.other_settings)
     return table
 
 

@@ -37,7 +37,7 @@ def test_equal_cost_scales_each_attack_to_one_budget(danaa, dataset):
     assert 5 < ours["attack"]["options"]["ens"] < 20
     assert Path("out/tiny/PGN_equal_cost=20/1.png").exists()
     assert "Settings other than the defaults for PGN: samples 1" in Path("out/table.md").read_text()
-    assert 'alt="Success rate against cost"' in Path("out/report.html").read_text()
+    assert 'alt="Success rate against cost, at epsilon 16"' in Path("out/report.html").read_text()
     danaa("reproduce", *flags, *attacks, "--equal_cost", 20, "--num_iter", 3).refused("only one")
     danaa("reproduce", *flags, "--attacks", "SIM", "--equal_cost", 2).refused(
         "cannot take one step"
@@ -50,7 +50,7 @@ def folders(attack, pictures):
     attack("--attack_method", "MI-FGSM", "--max_epsilon", 64).ok()
     attack("--attack_method", "NAA", "--max_epsilon", 64, "--output_dir", "naa").ok()
     for number, pixels in enumerate(pictures[0], 1):
-        save(pixels, f"theirs/{number}.png", 60)
+        save(pixels, f"theirs/{number}.png", 64)
     return "naa", "theirs", "--ori_path", "data/images", "--max_epsilon", 64
 
 
@@ -78,6 +78,15 @@ def test_one_table_across_folders_with_a_mean_and_paired_tests(danaa, verify, fo
         in danaa("report", "all.json", "--baseline", "mi-fgsm").ok().out.split("Each run")[1]
     )
     verify(*flags, "--baseline", "BSR").refused("none of these", "MI-FGSM, NAA, theirs")
+
+
+def test_other_budgets_and_other_images_are_kept_apart(attack, verify):
+    attack("--max_epsilon", 64).ok()
+    attack("--max_epsilon", 48, "--output_dir", "less").ok()
+    attack("--max_epsilon", 64, "--seed", 1, "--limit", 3, "--output_dir", "few").ok()
+    verify("less", *MODELS, "--baseline", "adv").refused("the same goal and budget")
+    out = verify("few", *MODELS).ok().out
+    assert "DANAA in few" in out and "seeds" not in out
 
 
 def test_an_l2_budget_holds_in_the_saved_files(attack, verify, dataset):

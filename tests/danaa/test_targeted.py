@@ -72,6 +72,7 @@ def test_one_class_by_number_name_or_wordnet_id():
         (3, None, "counts from 0 or 1"),
         (3, Labels({"a": 5}, "WordNet folder names", 1, True), "counts from 0 or 1"),
         (1000, Labels({"a": 5}, "labels.txt", base=0, column=[4]), "not from 0 to 999"),
+        (0, Labels({"a": 5}, "labels.txt", base=1, column=[5]), "not from 1 to 1000"),
         ("goldfsh", None, "nearest: goldfish"),
         ([1, 2], None, "one for each image"),
         (
@@ -91,6 +92,7 @@ def test_an_image_of_the_target_class_is_not_counted(attack, verify, pictures):
     attack(*STRONG, "--target_class", labels[0]).ok()
     assert "the target class is the true one" in verify("--models", "tiny").ok().out
     assert only_run()["scores"][0]["targeted_success_rate"]["total"] == (labels != labels[0]).sum()
+    assert int(read_csv("adv/results.csv")[0]["targeted_images"]) == (labels != labels[0]).sum()
 
 
 def test_a_run_keeps_its_goal_and_its_targets(attack, verify, pictures):
@@ -113,6 +115,20 @@ def test_the_two_goals_never_share_a_table(attack, verify, pictures, others):
     verify("plain", "--models", "tiny", "--baseline", "plain").refused("the same goal")
 
 
+def test_runs_with_other_target_classes_are_not_ranked(attack, verify, pictures, others):
+    label_file(pictures[1], others)
+    attack(*STRONG, "--targeted").ok()
+    attack(*STRONG, "--target_class", others[0], "--output_dir", "one").ok()
+    verify("one", "--models", "tiny", "--output_file", "both.md").ok()
+    table = Path("both.md").read_text().split("###")[1]
+    assert "**" not in table and f"for MI-FGSM in one: --target\\_class {others[0]}" in table
+
+
+def test_the_wide_table_names_a_figure_that_is_not_the_papers(reproduce):
+    reproduce("--attacks", "NAA", "--targeted", "--norm", "l2", "--limit", 2).ok()
+    assert read_csv("out/table.csv")[0]["Figure"] == "targeted_success_rate, l2 4143"
+
+
 def test_another_tools_targeted_images(attack, verify, dataset, pictures, others):
     attack(*STRONG, "--targeted", "--labels", label_file(pictures[1], others)).ok()
     verify("--models", "tiny").ok()
@@ -122,6 +138,9 @@ def test_another_tools_targeted_images(attack, verify, dataset, pictures, others
     flags = "--ori_path", dataset, "--models", "tiny", "--max_epsilon", 96, "--targeted"
     verify(*flags).ok()
     assert only_run()["scores"][0]["targeted_success_rate"] == ours
+    predicted = only_run()["scores"][0]["adversarial_predictions"]
+    label_file(pictures[1], np.add(predicted, 1))
+    verify(*flags).refused("next to the target classes")
     verify(*flags, "--labels", "none").refused("has no target classes")
 
 
