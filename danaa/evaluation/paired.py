@@ -57,8 +57,9 @@ def _pairs(runs: Sequence[Run], baseline: str | Path) -> list[tuple[Run, Run]]:
     candidates, pairs = runs_called(runs, baseline), []
     for run in (run for run in runs if all(run is not each for each in candidates)):
         alike = [each for each in candidates if each.terms == run.terms]
-        for trait in (lambda each: each.source, lambda each: each.options.get("seed")):
-            alike = [each for each in alike if trait(each) == trait(run)] or alike
+        seed = run.options.get("seed")
+        alike = [each for each in alike if each.source == run.source] or alike
+        alike = [each for each in alike if each.options.get("seed") == seed] or alike
         if len(alike) > 1:
             titles = some(each.title for each in alike)
             raise InputError(f"--baseline {baseline} could be {titles}; name its folder")

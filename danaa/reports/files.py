@@ -134,9 +134,7 @@ def reproduction_files(folder: Path) -> Files:
     files: dict[str, Renderer] = {
         "results.json": _RENDERERS[".json"],
         "results.csv": _tidy_csv,
-        "table.csv": lambda results, _: table_csv(
-            summary_table(by_goal(results)[0], with_mean=False)
-        ),
+        "table.csv": _wide_csv,
         "table.md": _markdown,
         "table.tex": lambda results, _: latex(summary_table(by_goal(results)[0])),
         "report.html": _page,

@@ -118,9 +118,7 @@ def summary_table(runs: Sequence[Run], with_mean: bool = True) -> Table:
         for row, *figures in zip(rivals, *(_ranked(rivals, each) for each in columns), strict=True):
             table.rows.append(cells(source, row.attack) + figures)
     if len(set(map(_terms, rows))) > 1:
-        table.notes.append(
-            "Attacks that were scored on different images, budgets or target classes are not ranked."
-        )
+        table.notes.append("Attacks on different images, budgets or target classes are not ranked.")
     if (most := max(len(row.seeds) for row in rows)) > 1:
         count = most if len(runs) == most * len(rows) else f"up to {most}"
         table.notes.append(f"Mean \u00b1 sample standard deviation over {count} seeds.")
