@@ -180,7 +180,7 @@ class Attack:
         if layer_name and len(names) != count:
             wanted = "one layer" if count == 1 else f"{count} layers, joined by +"
             raise SettingError(f"{self.name} attacks {wanted}, but was given {layer_name}")
-        return Source(model, resolve_layers(model, names))
+        return Source(model, tuple(resolve_layers(model, names)))
 
     @property
     def weights_key(self) -> Hashable:

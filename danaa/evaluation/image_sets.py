@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..attack_choice import checked_budget, threat_of
-from ..attacks.threat import L2, LInfinity
+from ..attacks.threat import L2, LInfinity, Threat
 from ..defaults import MAX_EPSILON
 from ..inputs.images import DamagedImageError, Size, pixel_digest
 from ..inputs.labels import Labels
@@ -45,6 +45,10 @@ class Stated:
     norm: str | None = None
     targeted: bool = False
     target_class: Any = None
+
+    def __post_init__(self) -> None:
+        if self.max_epsilon is not None:  # No norm takes a wider range than this one.
+            checked_budget(self.max_epsilon, Threat(norm="l2"))
 
 
 def new_run(title: str, names: list[str], stated: Stated, making: Making | None) -> Run:

@@ -87,22 +87,12 @@ class TensorFlowModel(Model):
         self.own_precision = getattr(model, "compute_dtype", "its own precision")
         return network
 
-    def _refuse_learning(self, state: list[tuple[Any, np.ndarray]]) -> None:
-        """A model that changes as it is scored is put back as it was. One batch shows that."""
-        if changed := [(each, old) for each, old in state if not np.array_equal(each, old)]:
-            for variable, old in changed:
-                variable.assign(old)
-            raise InputError(
-                f"{self.name} changes its {changed[0][0].path} as it runs; "
-                "build it without training=True"
-            )
-        state.clear()
-
     def classifier(self, device: Device) -> Classifier:
         import tensorflow as tf
 
         model, call, spec = self._open()
         state = [(each, each.numpy()) for each in getattr(model, "non_trainable_weights", [])]
+        changed: list[tuple[Any, np.ndarray]] = []
         low, high = self._range
 
         def scores(pixels: tf.Tensor) -> tf.Tensor:
@@ -140,12 +130,22 @@ class TensorFlowModel(Model):
                 return np.concatenate([run(tf.constant(part)) for part in parts])[: len(pixels)]
 
         def classify(pixels: np.ndarray) -> np.ndarray:
-            # The first batch runs alone, or another could change the model once it is put back.
+            # The first batch runs alone, and shows whether the model changes as it is scored.
+            # If so it is put back as it was, and no other batch may run.
             with first_batch:
                 if state:
                     found = answers(pixels)
-                    self._refuse_learning(state)
-                    return found
+                    changed.extend(pair for pair in state if not np.array_equal(*pair))
+                    state.clear()
+                    for variable, old in changed:
+                        variable.assign(old)
+                    if not changed:
+                        return found
+            if changed:
+                raise InputError(
+                    f"{self.name} changes its {changed[0][0].path} as it runs; "
+                    "build it without training=True"
+                )
             return answers(pixels)
 
         return classify

@@ -86,7 +86,7 @@ def test_a_function_needs_a_layer_only_if_it_reads_one():
 
 def test_declared_options_are_checked_recorded_and_explained():
     attack = own_attack(Drift, "drift", ["TI"], {"views": 2.0, "ens": 3}, taken=[])
-    assert list(attack.options.items())[5:] == [("views", 2), ("jitter", 0.1), ("Tkern_size", 15)]
+    assert list(attack.options.items())[6:] == [("views", 2), ("jitter", 0.1), ("Tkern_size", 15)]
     assert attack.with_options({"jitter": 0.5}).options["views"] == 4
     assert option_help("views", METHODS | {"drift": Drift}) == (
         "drift: noisy copies that each step averages over (default: 4)"
@@ -176,8 +176,8 @@ def test_a_method_can_also_be_a_transform_and_an_estimator_with_state():
     class Mixed(MIM, Transform, Estimator):
         views = 3
 
-        def draw(self, draws, copy):
-            return lambda images: images / 2 ** tf.cast(copy, tf.float32)
+        def draw(self, turn):
+            return lambda images: images / 2 ** tf.cast(turn.copy, tf.float32)
 
         def estimator_state(self, clean):
             return tf.zeros_like(clean)

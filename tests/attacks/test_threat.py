@@ -67,7 +67,7 @@ def test_l2_steps_agree_with_the_plain_statement(name, xla):
 
 
 @settings(max_examples=12)
-@given(epsilon=st.sampled_from([0, 2, 9.5, 40, 700.3, 20_000]), seed=st.integers(0, 1000))
+@given(epsilon=st.sampled_from([0, 2, 9.5, 40, 300.3, 20_000]), seed=st.integers(0, 1000))
 def test_an_l2_budget_holds_in_whole_grey_levels_and_is_used(epsilon, seed):
     budget, pixels = L2(max_epsilon=epsilon), batch(seed)[0] // 2 + 64
     pixels[0, :3], pixels[0, 3:6] = 0, 255

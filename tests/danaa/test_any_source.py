@@ -60,6 +60,7 @@ def run(danaa):
     return lambda model, *flags: danaa(*usual, "--model_name", model, *flags)
 
 
+@pytest.mark.slow
 def test_one_keras_model_in_every_wrapper_gives_the_same_images(run, verify, danaa):
     build().save("own.keras")
     build().export("saved", verbose=False)
@@ -104,6 +105,7 @@ def test_an_own_checkpoint_is_a_source(attack, verify):
     assert pngs("adv") == pngs("named") and only_run()["scores"][0]["white_box"]
 
 
+@pytest.mark.slow
 def test_sources_of_two_frameworks_and_sizes_in_reproduce(reproduce):
     layers = keras.layers.Conv2D(4, 3, activation="tanh"), keras.layers.GlobalAveragePooling2D()
     keras.Sequential([keras.Input((32, 32, 3)), *layers, keras.layers.Dense(1000)]).save("k.keras")

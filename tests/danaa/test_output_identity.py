@@ -34,6 +34,7 @@ def test_an_output_saved_again_without_loss_is_still_the_runs(attack):
     assert "Made 0 images" in attack("--limit", 1).ok().out
 
 
+@pytest.mark.slow
 def test_a_spoilt_output_changes_no_table(reproduce):
     reproduce("--attacks", "NAA,DANAA").ok()
     spoil(next(Path("out/tiny").glob("NAA*")))
@@ -50,7 +51,10 @@ def test_rates_on_different_images_are_not_ranked(reproduce, danaa):
     Path("mixed.json").write_text(json.dumps(results))
     danaa("report", "mixed.json", "--output_file", "mixed.tex").ok()
     assert r"\textbf" not in Path("mixed.tex").read_text()
-    assert "different images are not ranked" in Path("mixed.tex").read_text()
+    assert (
+        "different images, budgets or target classes are not ranked"
+        in Path("mixed.tex").read_text()
+    )
 
 
 def test_a_setting_that_the_manifest_lacks_had_its_default(attack):

@@ -57,6 +57,7 @@ def test_own_options_are_flags_and_the_file_is_part_of_the_run(attack, verify, d
     assert "views 2, jitter 0.05" in shown and "Cost: 5 passes" in shown
 
 
+@pytest.mark.slow
 def test_an_own_option_is_swept_beside_a_built_in_attack(reproduce):
     flags = ["--attacks", "MIM", DRIFT, "--views", 2, "--sweep", "jitter=0.2", "--limit", 3]
     assert "Cost for each image" in reproduce(*flags).ok().out
@@ -68,6 +69,7 @@ def test_an_own_option_is_swept_beside_a_built_in_attack(reproduce):
     ]
 
 
+@pytest.mark.slow
 def test_two_attack_files_keep_their_own_helpers(reproduce, attack):
     for folder, sign in (("down", -1), ("up", 1)):
         write_lines(f"{folder}/utils.py", [f"SIGN = {sign}"])

@@ -7,8 +7,8 @@ from danaa.attacks.registry import make_attack
 from danaa.nets.architectures import ARCHITECTURES
 
 from danaa import DanaaWarning, InputError
-from danaa.evaluation.comparison import compare, load_references
-from danaa.evaluation.image_sets import new_run
+from danaa.evaluation.comparison import compare
+from danaa.evaluation.image_sets import Stated, new_run
 from danaa.evaluation.rates import share
 from danaa.evaluation.typed_references import typed
 from danaa.inputs.images import list_images
@@ -56,8 +56,8 @@ def test_a_title_can_name_the_rate_and_a_target_can_be_timms():
 def test_decimal_commas_and_unknown_names():
     assert read(WIDE.replace(",", ";").replace(".5", ",5")) == FIGURES
     assert read(WIDE.replace("11.5", "1.15E+01")) == FIGURES
-    with pytest.warns(DanaaWarning, match="left out.*PGD"):
-        assert read(WIDE + ",PGD,1,2\n") == FIGURES
+    with pytest.warns(DanaaWarning, match="left out.*ZOO"):
+        assert read(WIDE + ",ZOO,1,2\n") == FIGURES
 
 
 @pytest.mark.parametrize(
@@ -89,9 +89,9 @@ def compared(source, attack, files, **options):
         299,
         [Source(source, layer, Weights("hub", "", ""), usual_layer=layer)],
     )
-    run = new_run("run", list(files), None, making)
+    run = new_run("run", list(files), Stated(), making)
     run.scores = [score]
-    (found,) = compare([SimpleNamespace(run=run, original_files=files)], load_references(None))
+    (found,) = compare([SimpleNamespace(run=run, original_files=files)], list(shipped()))
     return found
 
 

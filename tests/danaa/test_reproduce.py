@@ -59,6 +59,7 @@ def test_a_reference_is_shown_with_why_it_does_not_hold(reproduce):
     assert "beside the reference" in shown and "does not hold: other images" in shown
 
 
+@pytest.mark.slow
 def test_it_loads_each_target_once_and_carries_on(reproduce, monkeypatch):
     loads, load = [], SlimModel.classifier
     monkeypatch.setattr(
@@ -76,6 +77,7 @@ def test_it_loads_each_target_once_and_carries_on(reproduce, monkeypatch):
     assert read_csv("out/results.csv") == read_csv("out/results.1.csv")
 
 
+@pytest.mark.slow
 def test_runs_that_share_weights_equal_lone_runs_and_carry_on(reproduce, danaa, dataset):
     flags = ["--attacks", "DANAA,DANAA-PI", "--sweep", "max_epsilon=4", "--precision", "float32"]
     reproduce(*flags).ok()
@@ -115,7 +117,10 @@ def test_runs_that_share_weights_equal_lone_runs_and_carry_on(reproduce, danaa, 
 
 def test_only_runs_with_one_path_share_weights():
     grid = variants(
-        ["DANAA", "DANAA-TI", "DANAA-DI", "NAA", "FDA", "FDA-PI"], {}, ["lr=0.1"], [0, 1]
+        [*map(make_attack, ["DANAA", "DANAA-TI", "DANAA-DI", "NAA", "FDA", "FDA-PI"])],
+        {},
+        ["lr=0.1"],
+        [0, 1],
     )
     attacks = dict(enumerate(each.attack for each in grid))
     groups = [[each.name for each in alike.values()] for alike in sharing_weights(attacks)]
@@ -124,7 +129,7 @@ def test_only_runs_with_one_path_share_weights():
 
 
 def test_sweeps_cover_the_attacks_that_read_the_option():
-    grid = variants(["MIM", "NAA", "DANAA"], {}, ["lr", "scale=0.1,0.25"], [0])
+    grid = variants([*map(make_attack, ["MIM", "NAA", "DANAA"])], {}, ["lr", "scale=0.1,0.25"], [0])
     assert [each.attack.name for each in grid if each.in_table] == ["MIM", "NAA", "DANAA"]
     assert sorted(each.attack.options["lr"] for each in grid if "lr" in each.sweeps) == [
         0,
@@ -141,7 +146,9 @@ def test_sweeps_cover_the_attacks_that_read_the_option():
         "DANAA_scale=0.1",
     ]
     (swept,) = [
-        each for each in variants(["fast"], {}, ["max_epsilon=8"], [0]) if not each.in_table
+        each
+        for each in variants([*map(make_attack, ["fast"])], {}, ["max_epsilon=8"], [0])
+        if not each.in_table
     ]
     assert swept.attack == make_attack("fast", {"max_epsilon": 8})
 

@@ -99,6 +99,7 @@ def test_a_function_gets_each_image_at_its_saved_size():
 
 
 @pytest.mark.parametrize(("variant", "is_source"), [("", True), ("other", False)])
+@pytest.mark.slow
 def test_the_sources_weights_in_a_function(attack, verify, variant, is_source):
     attack("--limit", 2).ok()
     write_lines(
@@ -121,6 +122,7 @@ def small_model(seed=0):
 SMALL = {"layer_name": "middle", "input_range": (-1, 1), "ens": 2, "num_iter": 2}
 
 
+@pytest.mark.slow
 def test_a_keras_source_as_a_file_a_saved_model_and_probabilities():
     model = small_model()
     result = api.attack([picture(seed, 32) for seed in range(3)], model=model, **SMALL)

@@ -122,6 +122,7 @@ def colour_model(size, low, high):
     return model
 
 
+@pytest.mark.slow
 def test_own_targets_with_their_own_classes_and_ranges(attack, verify, pictures):
     attack().ok()
     labels = np.c_[pictures[0].mean(axis=(1, 2)), np.full(7, 0.7 * 255)].argmax(1)

@@ -68,6 +68,7 @@ def test_the_rewrites_apply_on_a_cpu_only(name, added):
     assert added <= on_cpu - for_xla
 
 
+@pytest.mark.slow
 def test_no_sum_is_fused_into_a_convolution():
     """That kernel is not safe when two batches run at once."""
     script = (
