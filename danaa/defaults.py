@@ -16,12 +16,12 @@ REPRODUCTION_DIR = "outputs/reproduce"
 MAX_EPSILON = 16.0  # This is assumed of another tool's images.
 # An attack's options become flags, arguments and columns, beside these.
 _TAKEN = """
-baseline equal_cost largest_l2 norm protocol target_class targeted targeted_images targeted_success_rate
-GPU_ID attack attack_method attacks batch_size caveats checkpoint checkpoint_dir clean_accuracy
-command defense flip_rate folder gflop help image_size images input_dir input_range label_base
-labels largest_perturbation layer_name limit model model_name models names output_dir passes
-precision preset psnr reference seeds shard source sources ssim success_on_correct success_rate
-sweep title unchanged void weights white_box
+GPU_ID attack attack_method attacks baseline batch_size caveats checkpoint checkpoint_dir
+clean_accuracy command defense equal_cost flip_rate folder gflop help image_size images input_dir
+input_range label_base labels largest_l2 largest_perturbation layer_name limit model model_name
+models names norm output_dir passes precision preset protocol psnr reference seeds shard source
+sources ssim success_on_correct success_rate sweep target_class targeted targeted_images
+targeted_success_rate title unchanged void weights white_box
 """
 TAKEN_NAMES = frozenset(_TAKEN.split())
 

@@ -10,6 +10,7 @@ from danaa import DanaaWarning, InputError
 from danaa.evaluation.comparison import compare
 from danaa.evaluation.image_sets import Stated, new_run
 from danaa.evaluation.rates import share
+from danaa.evaluation.references import shipped
 from danaa.evaluation.typed_references import typed
 from danaa.inputs.images import list_images
 from danaa.records.manifest import Attack, Making, Source, Weights
