@@ -5,6 +5,11 @@ from setuptools import find_packages, setup
 
 # Users' own folders nearly always hold a `nets` or an `attacks`, so ours install inside `danaa`.
 MOVED_INSIDE = {f"danaa.{name}": name for name in ("nets", "checkpoints", "attacks")}
+WITHIN_THOSE = [
+    f"{package}.{name}"
+    for package, folder in MOVED_INSIDE.items()
+    for name in find_packages(folder)
+]
 
 setup(
     name="danaa",
@@ -14,7 +19,7 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     python_requires=">=3.10",
-    packages=[*find_packages(include=["danaa", "danaa.*"]), *MOVED_INSIDE],
+    packages=[*find_packages(include=["danaa", "danaa.*"]), *MOVED_INSIDE, *WITHIN_THOSE],
     package_dir={"danaa": "danaa", **MOVED_INSIDE},
     package_data={
         "danaa": ["py.typed", "data/*.csv", "data/photos/*"],

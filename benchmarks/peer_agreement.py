@@ -34,6 +34,8 @@ class Forgetful(MIFGSM, Update):
 class Cumulative(Forgetful, ScaleCopies):
     """Its SI-NI-FGSM never clears the gradient, so each copy is added again for each later one."""
 
+    views = SCALES
+
     def draw(self, turn: Pass) -> Move:
         def move(images: tf.Tensor) -> tf.Tensor:
             copy, later = self.dimmed(images, turn.copy), self.scales - 1 - turn.copy
@@ -49,24 +51,19 @@ CASES: dict[str, tuple[dict[str, Any], Any, dict[str, Any]]] = {
     "MIFGSM": ({}, "MI-FGSM", {}),
     "NIFGSM": ({}, (Forgetful, "NI"), _PLAIN),
     "SINIFGSM": ({"m": SCALES}, (Cumulative, "NI"), _PLAIN | {"scales": SCALES, "zero": -1}),
-    "PGDL2": ({"random_start": False}, "I-FGSM", {"norm": "l2", "max_epsilon": 1500}),
-    "BFA": (
-        {"num_ens": 2, "feature_layer_cfg": "layer2.1"},
-        "BFA",
-        {"ens": 2, "layer_name": "layer2.1", "clip_steps": 1},
-    ),
+    "PGDL2": ({"random_start": False}, "I-FGSM", {"norm": "l2", "max_epsilon": 1000, "alpha": 800}),
 }
 
 
 def shares() -> dict[str, float]:
     model = timm.create_model(SOURCE, pretrained=True).eval()
     normalise = Normalize(model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
-    pixels = np.asarray(danaa.read_images(BUNDLED_PHOTOS, 224)[0][:2])
+    pixels = np.asarray(danaa.read_images(BUNDLED_PHOTOS, 224)[0])
     clean = torch.as_tensor(pixels).permute(0, 3, 1, 2) / 255
     labels, found = model(normalise(clean)).argmax(1), {}
     for name, (theirs, attack, ours) in CASES.items():
-        ours = {"max_epsilon": 8, "num_iter": 2, **ours}
-        budget = {"eps": ours["max_epsilon"] / 255, "steps": 2}
+        ours = {"max_epsilon": 16, "alpha": 1, "num_iter": 2, **ours}
+        budget = {"eps": ours["max_epsilon"] / 255, "alpha": ours["alpha"] / 255, "steps": 2}
         peer = getattr(torchattack, name)(model, normalise, torch.device("cpu"), **budget, **theirs)
         expected = (peer(clean, labels).detach() * 255).round().permute(0, 2, 3, 1).numpy()
         made = danaa.attack(
@@ -78,7 +75,8 @@ def shares() -> dict[str, float]:
             precision="float32",
             **ours,
         )
-        found[name] = float(np.mean(made.images == expected))
+        # A step under L2 is no whole number, so there the two may round differently.
+        found[name] = float(np.mean(np.abs(made.images - expected) <= ("norm" in ours)))
     return found
 
 

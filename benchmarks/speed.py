@@ -31,6 +31,7 @@ _API = {
     "print(danaa.attack(images[:count], names=names[:count], **given).record['cost']['gflop'])",
     "verify": "danaa.verify_folder(**given)",
 }
+_MOST_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,12 @@ class Bench:
         precision = self.precision if case.command == "attack" else "float32"
         before = self._latest_rate.get(precision) or matrix_rate(precision)
         if case.command == "attack":
-            if "ens" in make_attack(case.attack).options and case.attack not in PRESETS:
+            attack = make_attack(case.attack)
+            # The share of the matrix rate does not depend on how many copies or steps there are.
+            options = {key: 2 for modifier in attack.modifiers.values() for key in modifier.effort}
+            if attack.schedule.num_iter > _MOST_STEPS and not attack.preset:
+                options["num_iter"] = _MOST_STEPS
+            if "ens" in attack.options and not attack.preset:
                 options["ens"] = self.arguments.ens or (
                     _POINTS_IN_LARGE_RUNS if count >= _LARGE_RUN else 30
                 )

@@ -171,6 +171,11 @@ def test_the_main_job_from_an_install_beside_the_users_own_nets_and_attacks(orig
         "danaa",
     }
 
+    # An editable install in this environment would supply whatever the package lacks.
+    for name in ("nets", "checkpoints", "attacks"):
+        for file in (ROOT / name).rglob("*.py"):
+            assert (site / "danaa" / file.relative_to(ROOT)).is_file()
+
     for theirs in ("nets/__init__.py", "checkpoints/__init__.py", "attacks.py"):
         Path(theirs).parent.mkdir(exist_ok=True)
         Path(theirs).write_text("raise RuntimeError('the user\\'s own module was imported')\n")

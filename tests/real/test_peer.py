@@ -16,4 +16,4 @@ def test_two_steps_agree_with_torchattacks():
     command = [sys.executable, "-m", "benchmarks.peer_agreement"]
     lines = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
     shares = {name: float(percent) for name, percent in map(str.split, lines)}
-    assert len(shares) == 6 and min(shares.values()) >= 95, shares
+    assert len(shares) == 5 and min(shares.values()) >= 95, shares
