@@ -20,7 +20,9 @@ from .transforms import Transform
 from .updates import PatchStep, Update
 
 Role = TypeVar("Role", bound=Part)
-COMMON_OPTIONS = Budget.declared | Schedule.declared
+_COMMON = Budget.declared | Schedule.declared
+# This is the order of a table's columns.
+COMMON_OPTIONS = {key: _COMMON[key] for key in ("max_epsilon", "num_iter", *_COMMON)}
 
 
 @dataclass(frozen=True)
@@ -85,8 +87,8 @@ class Attack:
     @property
     def declared(self) -> dict[str, Option]:
         """The options that this attack reads."""
-        parts: list[type[Part]] = [self.threat.budget_type, Schedule, *self.part_types]
-        return {key: each for part in parts for key, each in part.declared.items()}
+        parts: list[type[Part]] = [self.threat.budget_type, *self.part_types]
+        return COMMON_OPTIONS | {key: each for part in parts for key, each in part.declared.items()}
 
     @property
     def options(self) -> dict[str, float]:
