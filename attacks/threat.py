@@ -17,8 +17,6 @@ _LARGEST_FACTOR, _HALVINGS = 16.0, 20
 class Goal:
     """Untargeted: any class but the label."""
 
-    is_targeted = False
-
     def score(self, scores: Tensor, labels: Tensor) -> Tensor:
         """From a score for each class to the one that an attack lowers."""
         return tf.reduce_sum(scores * tf.one_hot(labels, scores.shape[1]), axis=1)
@@ -29,8 +27,6 @@ class Goal:
 
 class Targeted(Goal):
     """The labels are the classes to reach."""
-
-    is_targeted = True
 
     def score(self, scores: Tensor, labels: Tensor) -> Tensor:
         return -super().score(scores, labels)
