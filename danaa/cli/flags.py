@@ -133,6 +133,12 @@ def _add_labels(parser: Parser) -> None:
         help="the number of the first class (default: the one that the clean predictions agree "
         "with)",
     )
+    parser.add_argument(
+        "--class_names",
+        metavar="FILE",
+        help="your own classes, one a line in the model's order (default: the names of the class "
+        "folders or in the label file, sorted)",
+    )
 
 
 def _add_weights(parser: Parser, one_file: bool = False) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..checkpoints.store import Preference
 from ..inputs.arrays import Images, checked_images, checked_labels, checked_names
+from ..inputs.class_names import ClassNames, stated_names
 from ..inputs.classes import is_imagenet
 from ..inputs.images import resize
 from ..inputs.labels import Labels
@@ -29,6 +30,7 @@ def verify(
     models: Any = None,
     input_range: Range | None = None,
     label_base: int | None = None,
+    class_names: ClassNames = None,
     defense: str | Sequence[str] = (),
     seed: int = 0,
     max_epsilon: float | None = None,
@@ -55,6 +57,7 @@ def verify(
                 1,
                 counts_from_one=True,
                 is_imagenet=is_imagenet(making.sources[0].classes or 0),
+                class_names=stated_names(class_names),
             )
         if adversarial.targets is not None:
             aimed_at = dict(zip(names, adversarial.targets.tolist(), strict=True))
@@ -70,7 +73,7 @@ def verify(
         run,
         lambda name: after[position[name]],
         lambda name, size: resize(before[position[name]], size),
-        checked_labels(labels, keys) or known,
+        checked_labels(labels, keys, class_names) or known,
         dict(known.values) if known else {},
         aimed_at,
         target_class,

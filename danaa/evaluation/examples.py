@@ -69,7 +69,7 @@ def gallery(images: ImageSet, store: Store) -> Gallery:
     for index, name in enumerate(names):
         clean, adversarial = images.clean[name].read(), images.adversarial[name].read()
         before, after = (
-            class_name(predictions[index], score.classes)
+            class_name(predictions[index], score.classes, run.class_names, run.label_base or 0)
             for predictions in (score.clean_predictions, score.adversarial_predictions)
         )
         perturbation = (128 + magnification * (adversarial.astype(float) - clean)).astype(np.uint8)

@@ -7,6 +7,7 @@ from typing import Any
 from ..checkpoints.catalogue import find_model
 from ..checkpoints.store import Preference
 from ..defaults import default_output_dir
+from ..inputs.class_names import ClassNames, stated_names
 from ..inputs.shrunk_photos import ShrunkPhotos
 from ..messages import InputError
 from ..models.names import listed
@@ -32,6 +33,7 @@ def score_folders(
     models: Any = None,
     labels: str | Path | None = None,
     label_base: int | None = None,
+    class_names: ClassNames = None,
     defense: str | Sequence[str] = (),
     seed: int = 0,
     max_epsilon: float | None = None,
@@ -52,7 +54,7 @@ def score_folders(
     """What `danaa verify` does; each argument is the flag of the same name."""
     session = Session(checkpoint_dir, weights, batch_size, image_size, input_range=input_range)
     session.check_range_is_used(models)
-    stated = Stated(max_epsilon, norm, targeted, target_class)
+    stated = Stated(max_epsilon, norm, targeted, target_class, stated_names(class_names))
     defenses = parse_defenses(defense, seed)
     references = [*shipped(), *load_references(reference)]
     given = map(Path, listed(adv_path) or [default_output_dir()])

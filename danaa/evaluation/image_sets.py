@@ -45,6 +45,7 @@ class Stated:
     norm: str | None = None
     targeted: bool = False
     target_class: Any = None
+    class_names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.max_epsilon is not None:  # No norm takes a wider range than this one.

@@ -63,23 +63,33 @@ def _attacked_labels(manifest: Manifest | None) -> dict[str, int]:
     return {name: image.label for name, image in images.items() if image.label is not None}
 
 
-def _current_labels(manifest: Manifest, folder: Path, files: Mapping[str, Path]) -> Labels | None:
+def _current_labels(
+    manifest: Manifest, folder: Path, files: Mapping[str, Path], names: Sequence[str]
+) -> Labels | None:
     """A run's labels are read again, since the file may have been corrected."""
-    if not (recorded := manifest.labels):
-        return None
+    if not (recorded := manifest.labels or manifest.unused_labels):
+        return find_labels(None, folder, files, None, names) if names else None
     path = manifests.label_file(manifest, folder)
     if recorded.given:
-        found = find_labels(path, folder, files) if path else None
+        found = find_labels(path, folder, files, None, names) if path else None
     else:
-        found = find_labels(None, folder, files, path)
+        found = find_labels(None, folder, files, path, names)
+    if not manifest.labels:
+        return found and replace(found, is_tentative=True)
     if found is None and path:
         raise InputError(f"{path} may not hold the true labels; name those with --labels")
     if found is None or (found.is_tentative and found.origin != recorded.origin):
         origin = f"the manifest's copy of {recorded.origin}"
-        found = Labels(_attacked_labels(manifest), origin, recorded.base, counts_from_one=True)
+        found = Labels(
+            _attacked_labels(manifest),
+            origin,
+            recorded.base,
+            counts_from_one=True,
+            class_names=names,
+        )
     same_file = found.origin in (recorded.origin, str(path))
     # Version 1 manifests have no count of classes, but all their sources were ImageNet's.
-    from_imagenet = is_imagenet(manifest.sources[0].classes or 1000)
+    from_imagenet = is_imagenet(manifest.sources[0].classes or 1000) and not names
     return replace(
         found, earlier_base=recorded.base if same_file else None, is_imagenet=from_imagenet
     )
@@ -117,10 +127,12 @@ def pair_folder(
     run.adv_path, run.ori_path = str(folder.resolve()), str(originals.resolve())
     run.missing = [name for name in expected if name not in adversarial]
     run.extra = [] if only else [name for name in adversarial if name not in hashes]
+    recorded = manifest and (manifest.labels or manifest.unused_labels)
+    class_names = stated.class_names or tuple((recorded and recorded.class_names) or ())
     if manifest and not labels:
-        found = _current_labels(manifest, originals, clean)
+        found = _current_labels(manifest, originals, clean, class_names)
     else:
-        found = find_labels(labels, originals, clean)
+        found = find_labels(labels, originals, clean, None, class_names)
     images = ImageSet(
         run,
         lambda name: read_image(adversarial[name]),

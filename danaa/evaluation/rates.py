@@ -1,11 +1,13 @@
 """Success rates' intervals, and the paired test."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
-from ..records.results import Rate
+from ..inputs.classes import class_name
+from ..records.results import ClassAccuracy, Rate
 
 
 def share(outcomes: np.ndarray) -> Rate | None:
@@ -15,6 +17,22 @@ def share(outcomes: np.ndarray) -> Rate | None:
         return None
     low, high = stats.binomtest(count, total).proportion_ci(0.95, "wilson")
     return Rate(100 * count / total, 100 * float(low), 100 * float(high), count, total)
+
+
+def by_class(
+    labels: Sequence[int],
+    correct: Sequence[np.ndarray],
+    classes: int,
+    names: Sequence[str] | None,
+    base: int,
+) -> list[ClassAccuracy]:
+    """`correct` marks the clean images, and then those under each attack."""
+    found, column = [], np.array(labels)
+    for label in sorted(set(labels)):
+        clean, *attacked = (int(each[column == label].sum()) for each in correct)
+        name = class_name(label, classes, names, base)
+        found.append(ClassAccuracy(name, label, int(np.sum(column == label)), clean, attacked))
+    return found
 
 
 class Paired(NamedTuple):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy import stats
 
 from .. import runtime
 from ..checkpoints.catalogue import MODELS
-from ..inputs.classes import highest_label
+from ..inputs.classes import highest_label, is_imagenet
 from ..inputs.images import DamagedImageError
 from ..inputs.labels import Labels, settle
 from ..inputs.sampling import spread
@@ -27,7 +28,7 @@ from ..storage import now, versions
 from .defenses import Defense
 from .image_sets import ImageSet, measure
 from .predictor import Predictor
-from .rates import share
+from .rates import by_class, share
 from .verdicts import add_verdicts
 from .white_box import WhiteBoxes
 
@@ -59,7 +60,9 @@ def _record_labels(images: ImageSet, labels: Labels, predicted: Mapping[str, int
     labels.refuse_shift(predicted, [labels.base or 0])
     run, attacked = images.run, images.attacked_labels
     run.labels = [labels.values[name] for name in run.images]
-    run.label_origin, run.label_base, run.label_doubt = labels.origin, labels.base, labels.doubt
+    run.label_origin, run.label_base = labels.origin, labels.base
+    run.label_doubt = labels.order_doubt(predicted) or labels.doubt
+    run.class_names = list(labels.class_names) or None
     run.classes_in_input = len(set(labels.values.values()))
     run.changed_labels = [
         name
@@ -88,6 +91,11 @@ def _record_targets(images: ImageSet, label_base: int | None, classes: int) -> N
         raise InputError(f"{run.title}: every image's target class is its true class")
 
 
+def _suit_classes(images: ImageSet, classes: int) -> None:
+    if images.labels and (own := images.labels.for_classes(classes)) is not images.labels:
+        images.labels, images.attacked_labels = own, {}  # The attack had ImageNet's numbers.
+
+
 def _settle_labels(sets: Sequence[ImageSet], judge: Predictor, label_base: int | None) -> None:
     settled: list[tuple[object, Labels | None]] = []  # equal sets share the outcome
     for images in sets:
@@ -110,6 +118,8 @@ def _score(
     images: ImageSet, predictor: Predictor, defense: Defense, white_box: bool | None
 ) -> Score:
     run, target = images.run, predictor.target
+    if images.labels:
+        images.labels.require_classes(target.name, target.classes)
     if max([0, *(run.labels or []), *(run.targets or [])]) > highest_label(target.classes):
         raise InputError(
             f"{target.name} has {target.classes} classes, too few for these labels; "
@@ -140,6 +150,10 @@ def _score(
         score.targeted_success_rate = share(succeeded)
     elif run.labels:
         score.success_rate, score.success_on_correct = share(succeeded), share(succeeded[correct])
+    if run.labels and (run.class_names or not is_imagenet(target.classes)):
+        first = run.label_base or 0
+        outcomes = correct, adversarial == run.labels
+        score.by_class = by_class(run.labels, outcomes, target.classes, run.class_names, first)
     if not (target.is_repeatable and defense.is_repeatable(before[0].read())):
         order = [*range(0, len(before), 2), *range(1, len(before), 2)]
         again = predictor.predict([before[place] for place in order], defense, trial=1)
@@ -213,8 +227,12 @@ def evaluate(
             predictor.try_out(samples)
             if predictor is not predictors[0]:
                 predictor.unload()
+        for images in sets:
+            _suit_classes(images, predictors[0].target.classes)
         if given := [each.labels for each in sets if each.labels and not each.labels.is_tentative]:
             classes = {target.name: target.classes for target in targets}
+            for labels, target in product(given, targets):
+                labels.require_classes(target.name, target.classes)
             check_classes(classes, any(labels.is_imagenet for labels in given))
         for predictor in predictors:
             target = predictor.target

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..messages import InputError
 from ..parallel import stream
+from .class_names import ClassNames, stated_names
 from .images import image_name, list_images, read_image
 from .labels import Labels
 
@@ -80,14 +81,18 @@ def checked_names(names: Sequence[str] | None, count: int) -> list[str]:
     return found
 
 
-def checked_labels(labels: Any, names: Sequence[str]) -> Labels | None:
+def checked_labels(labels: Any, names: Sequence[str], classes: ClassNames = None) -> Labels | None:
     if labels is None:
         return None
-    values = np.asarray(labels)
+    values, class_names = np.asarray(labels), stated_names(classes)
+    if values.shape == (len(names),) and all(isinstance(each, str) for each in values):
+        texts = dict(zip(names, map(str, values), strict=True))
+        if not all(text.isdecimal() for text in texts.values()) or class_names:
+            return Labels.named(texts, "the list of labels", class_names, texts.values())
     if values.shape != (len(names),) or values.dtype.kind not in "iu":
         raise InputError(
-            f"labels must be {len(names)} integers, one for each image, not {values.dtype} shaped "
-            f"{values.shape}"
+            f"labels must be {len(names)} integers or class names, one for each image, not "
+            f"{values.dtype} shaped {values.shape}"
         )
     return Labels(
         dict(zip(names, values.tolist(), strict=True)),
@@ -95,4 +100,5 @@ def checked_labels(labels: Any, names: Sequence[str]) -> Labels | None:
         given=True,
         column=values.tolist(),
         rows={name: row for row, name in enumerate(names)},
+        class_names=class_names,
     )

@@ -1,6 +1,7 @@
 """Class numbers. Inside danaa they count from 1, whatever the model or the file does."""
 
 import csv
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -24,9 +25,14 @@ def is_imagenet(classes: int) -> bool:
     return classes in (CLASSES - 1, CLASSES)
 
 
-def class_name(label: int, classes: int = CLASSES) -> str:
+def class_name(
+    label: int, classes: int = CLASSES, own: Sequence[str] | None = None, base: int = 1
+) -> str:
+    """A class with no name goes by its number, as the user's labels count."""
+    if own and label:
+        return own[label - 1]
     if not is_imagenet(classes):
-        return f"class {label}"
+        return f"class {label - 1 + base}"
     return _imagenet()[label - 1]["name"] if label else "background"
 
 

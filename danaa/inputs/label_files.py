@@ -28,6 +28,7 @@ _NAME_HEADINGS = (
 _TRUTH_HEADINGS = ("truelabel", "trueclass", "groundtruth")
 _BOXES_HEADING = "predictionstring"  # Kaggle gives a WordNet id and four numbers for each object.
 _LABEL_HEADINGS = (*_TRUTH_HEADINGS, "label", "labels", "classid", "class", _BOXES_HEADING)
+_NAMED_HEADINGS = ("classname", "labelname")
 _TARGET_HEADINGS = ("targetedlabel", "targetlabel", "targetclass")
 _NUMBERED = re.compile("(?:.*/)?ILSVRC2012_val_([0-9]+)|([0-9]+)", re.IGNORECASE)
 
@@ -47,6 +48,12 @@ class LabelFile:
     says_true: bool = False  # The heading calls them the true labels.
     targets: dict[str, str] = field(default_factory=dict)  # for a targeted attack, as written
 
+    @property
+    def names_classes(self) -> bool:
+        """One name among numbers is a slip, and one number among names is a name."""
+        words = [entry.label for entry in self.column if entry.label]
+        return 2 * sum(map(_looks_like_label, words)) < len(words)
+
 
 def _looks_like_label(text: str) -> bool:
     return parse_number(text) is not None or text.lower() in wordnet_labels()
@@ -60,6 +67,10 @@ def label_value(text: str) -> int | None:
     if number is None or not number.is_integer() or re.fullmatch(r"1[.,]000", text):
         return None
     return int(number)
+
+
+def _meaning(text: str) -> int | str:
+    return text if (value := label_value(text)) is None else value
 
 
 def parse_label(path: Path, entry: Entry, name: str) -> int:
@@ -105,7 +116,7 @@ def _columns(path: Path, row: Row) -> tuple[int, int] | None:
     headings = [heading(cell) for cell in row.cells]
     found = [
         next((h for h in known if h in headings), None)
-        for known in (_NAME_HEADINGS, _LABEL_HEADINGS)
+        for known in (_NAME_HEADINGS, _LABEL_HEADINGS + _NAMED_HEADINGS)
     ]
     if not (found[0] and found[1]):
         return None
@@ -139,7 +150,7 @@ def _by_name(
         near = by_base.get(name.rpartition("/")[2].casefold(), [])
         fitting = [entry for listed, entry in near if listed == name]
         fitting = fitting or [entry for listed, entry in near if same_file(listed, name)]
-        if len(fitting) > 1 and len({parse_label(path, entry, name) for entry in fitting}) > 1:
+        if len({_meaning(entry.label) for entry in fitting}) > 1:
             lines = ", ".join(f"{entry.label} on line {entry.line}" for entry in fitting[:4])
             raise InputError(f"{path} gives {name} different labels: {lines}")
         if fitting:
@@ -195,6 +206,12 @@ def _read_layout(path: Path, rows: list[Row], names: Collection[str], positions:
     start = next(
         (index for index, row in enumerate(rows) if _looks_like_label(row.cells[-1])), len(rows)
     )
+    if positions and start == len(rows) and {len(row.cells) for row in rows} == {2}:
+        # With class names, nothing but the images tells a header from a row.
+        found = _by_name(path, rows, (0, 1), 2, names)
+        is_row = found.column[0] in found.entries.values() or "." in rows[0].cells[0]
+        if found.entries:
+            return found if is_row else _by_name(path, rows[1:], (0, 1), 2, names)
     titles, rows = rows[:start], rows[start:]
     widths = [len(row.cells) for row in rows]
     usual = max(set(widths), key=widths.count, default=0)
@@ -204,7 +221,8 @@ def _read_layout(path: Path, rows: list[Row], names: Collection[str], positions:
     if usual == 2 and not other_column:
         return _by_name(path, rows, (0, 1), 2, names)
     raise NotTableError(
-        f"{path} holds no labels; write one number a line, or the columns filename,label"
+        f"{path} holds no labels; write one number a line, or the columns filename,label; "
+        "a list of the classes goes in --class_names"
     )
 
 

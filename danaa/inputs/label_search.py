@@ -1,12 +1,13 @@
 """Which labels belong to a folder of images."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from ..messages import InputError, log, some
+from .class_names import class_numbers
 from .classes import wordnet_labels
 from .images import BUNDLED_PHOTOS
 from .label_files import LabelFile, label_value, parse_label, read_label_file
@@ -22,7 +23,16 @@ _NOT_THE_TRUTH = re.compile(
 _THE_TRUTH = re.compile("label|truth|class|annot|meta|^(gt|val|test|train|dev)", re.IGNORECASE)
 
 
-def _from_file(path: Path, file: LabelFile) -> Labels:
+def _are_all_named(texts: Collection[str], class_names: Sequence[str]) -> bool:
+    return bool(class_names) and len(class_numbers(texts, class_names)) == len(set(texts))
+
+
+def _from_file(path: Path, file: LabelFile, class_names: Sequence[str]) -> Labels:
+    texts = {name: entry.label for name, entry in file.entries.items() if entry.label}
+    if file.names_classes or _are_all_named(texts.values(), class_names):
+        known = [entry.label for entry in file.column if entry.label]
+        named = Labels.named(texts, str(path.absolute()), class_names, known)
+        return replace(named, targets=file.targets)
     values = {name: parse_label(path, entry, name) for name, entry in file.entries.items()}
     by_wordnet_id = {entry.label.lower() in wordnet_labels() for entry in file.entries.values()}
     if len(by_wordnet_id) > 1:
@@ -42,6 +52,7 @@ def _from_file(path: Path, file: LabelFile) -> Labels:
         by_wordnet_id=by_wordnet_id == {True},
         targets=file.targets,
         may_be_devkit=file.is_positional and any("ILSVRC" in name.upper() for name in values),
+        class_names=class_names,
     )
 
 
@@ -63,6 +74,24 @@ def _from_numbered_folders(names: Collection[str]) -> Labels | None:
     return Labels(values, "numbered folders", is_tentative=True) if values else None
 
 
+def _class_folders(names: Collection[str]) -> dict[str, str]:
+    return {name: name.partition("/")[0] for name in names if "/" in name}
+
+
+def _from_named_folders(
+    folder: Path, names: Collection[str], class_names: Sequence[str]
+) -> Labels | None:
+    """Keras and torchvision number the folders in sorted order. Keras counts an empty one too."""
+    texts = _class_folders(names)
+    empty = [
+        path.name for path in folder.glob("[!.]*") if path.is_dir() and not any(path.glob("[!.]*"))
+    ]
+    if not texts or not (class_names or len({*texts.values(), *empty}) > 1):
+        return None
+    named = Labels.named(texts, "the class folders", class_names, [*texts.values(), *empty])
+    return replace(named, is_tentative=not class_names)
+
+
 def _nearby_tables(folder: Path) -> list[Path]:
     folder = folder.resolve()
     places = [folder] if folder == BUNDLED_PHOTOS.resolve() else [folder, *folder.parents[:2]]
@@ -75,7 +104,7 @@ def _nearby_tables(folder: Path) -> list[Path]:
 
 
 def _candidates(
-    tables: Collection[Path], names: Collection[str], recorded: Path | None
+    tables: Collection[Path], names: Collection[str], recorded: Path | None, classes: Sequence[str]
 ) -> Iterator[Labels]:
     for path in tables:
         is_called_labels = path.stem.lower() in ("label", "labels") or path == recorded
@@ -98,7 +127,7 @@ def _candidates(
         elif file.entries:
             is_declared = file.has_heading or _THE_TRUTH.search(path.stem)
             doubt = f"nothing but its nearness says that {path.name} holds them; give --labels"
-            yield replace(_from_file(path, file), doubt=None if is_declared else doubt)
+            yield replace(_from_file(path, file, classes), doubt=None if is_declared else doubt)
 
 
 def _agree(first: Labels, second: Labels) -> bool:
@@ -111,10 +140,12 @@ def _agree(first: Labels, second: Labels) -> bool:
     )
 
 
-def _nearby(folder: Path, names: Collection[str], recorded: Path | None) -> Labels | None:
+def _nearby(
+    folder: Path, names: Collection[str], recorded: Path | None, classes: Sequence[str]
+) -> Labels | None:
     """Files in the images' folder and the two above it. Nearness is no evidence of truth."""
     tables = dict.fromkeys([*([recorded] if recorded else []), *_nearby_tables(folder)])
-    found = list(_candidates(tables, names, recorded))
+    found = list(_candidates(tables, names, recorded, classes))
     fullest = max(
         found, key=lambda each: (len(each.values), not each.doubt, bool(each.targets)), default=None
     )
@@ -132,7 +163,11 @@ def _nearby(folder: Path, names: Collection[str], recorded: Path | None) -> Labe
 
 
 def find_labels(
-    given: str | Path | None, folder: Path, images: Mapping[str, Path], recorded: Path | None = None
+    given: str | Path | None,
+    folder: Path,
+    images: Mapping[str, Path],
+    recorded: Path | None = None,
+    class_names: Sequence[str] = (),
 ) -> Labels | None:
     """Return the labels of as many images as have one. `recorded` is a file that a run found."""
     if given == NO_LABELS:
@@ -140,9 +175,13 @@ def find_labels(
     if given and _DEVKIT_FILE.match(Path(given).name):
         raise InputError(f"{given} cannot be used: {DEVKIT_ORDER}")
     if given:
-        return replace(_from_file(Path(given), read_label_file(Path(given), images)), given=True)
-    return (
-        _from_wordnet_folders(images)
-        or _nearby(folder, images, recorded)
-        or _from_numbered_folders(images)
-    )
+        file = read_label_file(Path(given), images)
+        return replace(_from_file(Path(given), file, class_names), given=True)
+    by_id = None if class_names else _from_wordnet_folders(images)
+    if not by_id and (found := _nearby(folder, images, recorded, class_names)):
+        return found
+    found = by_id or _from_numbered_folders(images)
+    if not found or _are_all_named(_class_folders(images).values(), class_names):
+        return _from_named_folders(folder, images, class_names)
+    by_sorting = None if class_names else _from_named_folders(folder, images, ())
+    return replace(found, by_sorting=by_sorting, class_names=class_names)

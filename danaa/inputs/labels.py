@@ -1,12 +1,14 @@
 """Labels, and settling them against a model's clean predictions."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..messages import InputError, log, some, warn, whole_number
-from .classes import highest_label
+from .class_names import class_numbers, order_doubt
+from .classes import highest_label, is_imagenet
 from .sampling import spread
 from .shifts import find_shift
 
@@ -17,6 +19,8 @@ DEVKIT_ORDER = (
 _SAMPLE, _TAIL = 16, 4  # A line too few or too many always shifts the last labels.
 _LEAST_LEAD = 2  # One prediction can be off by one class through the model's own error.
 _MIXED, _MANY_CLASSES = 3, 100  # Among so many classes, so many errors by one are no accident.
+_OF_EACH_CLASS, _MOST_FOR_ORDER = 6, 120
+_FEW_FOR_IMAGENET = 500  # Numbers that all lie below this may be of another set's classes.
 
 Predictions = Mapping[str, int]
 
@@ -37,12 +41,51 @@ class Labels:
     doubt: str | None = None
     by_wordnet_id: bool = False
     targets: Mapping[str, str] = field(default_factory=dict)  # the file's, as written
+    class_names: Sequence[str] = ()  # of the user's own classes, in the model's order
+    by_class_name: bool = False
+    by_sorting: "Labels | None" = None  # the same folders, as Keras and torchvision number them
+
+    @classmethod
+    def named(
+        cls, texts: Mapping[str, str], origin: str, stated: Sequence[str], known: Collection[str]
+    ) -> "Labels":
+        """From each image's class name. The `known` names are sorted, unless others are stated."""
+        names = stated or sorted(set(known))
+        numbers = class_numbers(set(texts.values()), names)
+        if strange := dict.fromkeys(text for text in texts.values() if text not in numbers):
+            raise InputError(
+                f"{origin}: {some(map(repr, strange))} must each be one of the class names "
+                f"({some(names, 10)})"
+            )
+        values = {image: numbers[text] for image, text in texts.items()}
+        return cls(values, origin, 1, True, class_names=tuple(names), by_class_name=True)
+
+    def fit_classes(self, classes: int) -> bool:
+        return not self.class_names or len(self.class_names) == highest_label(classes)
+
+    def require_classes(self, model: str, classes: int) -> None:
+        if not self.fit_classes(classes):
+            raise InputError(
+                f"{model} has {highest_label(classes):,} classes, but there are "
+                f"{len(self.class_names):,} for {self.origin} ({some(self.class_names, 10)}); "
+                "list all of the model's classes, in its order, in a file for --class_names"
+            )
+
+    def for_classes(self, classes: int) -> "Labels":
+        """Folders named by WordNet id, as in Imagenette, may be a small model's own classes."""
+        other = self.by_sorting
+        is_own = self.is_imagenet and not is_imagenet(classes)
+        return other if other and is_own and other.fit_classes(classes) else self
+
+    def agreement(self, predicted: Predictions, base: int = 1) -> int:
+        return sum(self.values[name] + 1 - base == top for name, top in predicted.items())
 
     def covering(self, names: Collection[str]) -> "Labels | None":
         """These labels, if each of the images has one."""
         unlabelled = [name for name in names if name not in self.values]
         if unlabelled and self.is_tentative:
-            warn(f"{self.origin} are not taken for labels: {some(unlabelled)} lie outside them")
+            say = log.info if self.by_class_name else warn
+            say(f"{self.origin} are not taken for labels: {some(unlabelled)} lie outside them")
             return None
         if unlabelled:
             raise InputError(
@@ -50,6 +93,11 @@ class Labels:
                 "a bare list shifts every later label), or pass another file or `none` as --labels"
             )
         return self
+
+    def order_doubt(self, predicted: Predictions) -> str | None:
+        if not (self.class_names and predicted):
+            return None
+        return order_doubt(self.origin, self.class_names, self.values, predicted)
 
     def refuse_shift(self, predicted: Predictions, bases: Sequence[int]) -> None:
         names = sorted(self.rows.keys() & predicted.keys(), key=self.rows.__getitem__)
@@ -87,6 +135,52 @@ def _evidence_names(labels: Labels, used: Sequence[str], others: Sequence[str]) 
     return list(dict.fromkeys(names + spread(spare, max(0, _SAMPLE - len(used)))))
 
 
+def are_of_other_classes(
+    labels: Labels, predict: Callable[[Sequence[str]], Predictions], used: Sequence[str]
+) -> bool:
+    """For an ImageNet model: whether the labels are a few low numbers that it never predicts."""
+    if labels.class_names or labels.is_imagenet:
+        return bool(labels.class_names)
+    if len(used) < _TAIL or max(labels.values.values()) >= _FEW_FOR_IMAGENET:
+        return False
+    predicted = predict(spread(used, _SAMPLE))
+    return max(labels.agreement(predicted, base) for base in (0, 1)) <= len(predicted) / 10
+
+
+def _of_each_class(labels: Labels, used: Sequence[str], others: Sequence[str]) -> list[str]:
+    taken, names = Counter[int](), []
+    for name in dict.fromkeys([*used, *others]):
+        if name in labels.values and taken[label := labels.values[name]] < _OF_EACH_CLASS:
+            taken[label] += 1
+            names.append(name)
+    return names[:_MOST_FOR_ORDER]
+
+
+def _settle_named(labels: Labels, predicted: Predictions, classes: int) -> Labels | None:
+    agreeing, total = labels.agreement(predicted), len(predicted)
+    evidence = f"of {total} clean predictions, {agreeing} agree"
+    fits = agreeing >= total * max(0.25, 1.3 / classes)
+    # An ImageNet model has its own order, so other folders than its classes are no fault.
+    may_pass = labels.is_tentative and not fits
+    doubt = None if may_pass and is_imagenet(classes) else labels.order_doubt(predicted)
+    if may_pass:
+        warn(f"{labels.origin} are not taken for labels: {evidence}; --class_names insists on them")
+        return None
+    if doubt := doubt or (labels.doubt if fits else evidence):
+        warn(f"{labels.origin} may not belong to these images: {doubt}")
+    log.info("Labels: %s, of %d classes (%s)", labels.origin, len(labels.class_names), evidence)
+    return replace(labels, doubt=doubt, is_tentative=False)
+
+
+def _sorted_fit_better(labels: Labels, predicted: Predictions, classes: int) -> bool:
+    """Keras and torchvision put the folder 10 before the folder 2."""
+    assert labels.by_sorting
+    if not predicted.keys() <= labels.by_sorting.values.keys():
+        return False
+    as_numbers = max(labels.agreement(predicted, base) for base in (0, 1))
+    return labels.by_sorting.agreement(predicted) >= as_numbers + is_imagenet(classes)
+
+
 def settle(
     labels: Labels,
     stated_base: int | None,
@@ -100,12 +194,22 @@ def settle(
     `others` are further originals that may be asked. None means that these were no labels.
     """
     whole_number("label_base", stated_base, 0, 1)
+    if labels.is_tentative and not labels.fit_classes(classes):
+        (log.info if is_imagenet(classes) else warn)(
+            f"{labels.origin}: not taken for the model's labels, with {len(labels.class_names)} "
+            f"classes to its {highest_label(classes)}; --class_names can list all of a model's"
+        )
+        return None
+    labels.require_classes("the model", classes)
+    if labels.by_class_name:
+        return _settle_named(labels, predict(_of_each_class(labels, used, others)), classes)
+    if (other := labels.by_sorting) and labels.is_tentative and other.fit_classes(classes):
+        predicted = predict(_of_each_class(labels, used, others))
+        if _sorted_fit_better(labels, predicted, classes):
+            return _settle_named(other, predicted, classes)
     predicted = predict(_evidence_names(labels, used, others))
     is_known = labels.counts_from_one
-    agreeing = [
-        sum(labels.values[name] + 1 - base == top for name, top in predicted.items())
-        for base in (0, 1)
-    ]
+    agreeing = [labels.agreement(predicted, base) for base in (0, 1)]
     best = 1 if is_known else int(agreeing[1] >= agreeing[0])
     likeliest = [base for base in (0, 1) if agreeing[base] == max(agreeing)]
     labels.refuse_shift(predicted, [labels.base or 0] if is_known else likeliest)

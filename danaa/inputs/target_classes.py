@@ -9,6 +9,7 @@ import numpy as np
 
 from ..attacks.draws import image_keys
 from ..messages import InputError, log, some
+from .class_names import class_numbers
 from .classes import class_name, highest_label, is_imagenet, wordnet_labels
 from .label_files import label_value
 from .labels import Labels
@@ -46,7 +47,11 @@ def _by_name(text: str, where: str, classes: int) -> int:
     )
 
 
-def _class(text: str, where: str, base: int | None, classes: int) -> int:
+def _class(text: str, where: str, base: int | None, classes: int, own: Sequence[str]) -> int:
+    if found := class_numbers([text], own):
+        return found[text]
+    if own and label_value(text) is None:
+        raise InputError(f"{where}: the target class {text!r} is none of {some(own, 10)}")
     if (value := label_value(text)) is None:
         return _by_name(text, where, classes)
     if text.lower() in wordnet_labels():
@@ -70,21 +75,24 @@ def stated_targets(
     """From one class, a list with one for each image, or the settled labels' file."""
     is_numbered = labels and (labels.column or labels.is_tentative) and not labels.by_wordnet_id
     base = labels.base if labels and is_numbered else label_base
+    own = labels.class_names if labels else ()
     if np.ndim(given):
         if np.shape(given) != (len(names),):
             raise InputError(f"target_class must be one class, or {len(names)}: one for each image")
-        found = (_class(str(each), "target_class", base, classes) for each in given)
+        found = (_class(str(each), "target_class", base, classes, own) for each in given)
         return TargetClasses("the list of target classes", dict(zip(names, found, strict=True)))
     if given is not None:
-        one = _class(str(given).strip(), "--target_class", base, classes)
-        origin = f"--target_class {given}" + f" ({class_name(one)})" * is_imagenet(classes)
+        one = _class(str(given).strip(), "--target_class", base, classes, own)
+        origin = f"--target_class {given}" + f" ({class_name(one, classes, own)})" * bool(
+            own or is_imagenet(classes)
+        )
         return TargetClasses(origin, dict.fromkeys(names, one))
     if not (labels and labels.targets):
         return None
     if lacking := [name for name in names if not labels.targets.get(name)]:
         raise InputError(f"{labels.origin}: no target class for {some(lacking)}")
     listed = {
-        name: _class(labels.targets[name], f"{labels.origin}, {name}", base, classes)
+        name: _class(labels.targets[name], f"{labels.origin}, {name}", base, classes, own)
         for name in names
     }
     return TargetClasses(labels.origin, listed)

@@ -28,6 +28,7 @@ from ..evaluation.pairing import pair_folder
 from ..evaluation.predictor import Predictor
 from ..evaluation.scoring import check_targets, evaluate
 from ..inputs import nips2017
+from ..inputs.class_names import ClassNames
 from ..inputs.images import DamagedImageError
 from ..inputs.label_search import NO_LABELS
 from ..inputs.sampling import spread
@@ -148,6 +149,7 @@ def run_experiment(
     defense: str | Sequence[str] = (),
     labels: str | Path | None = None,
     label_base: int | None = None,
+    class_names: ClassNames = None,
     limit: int | None = None,
     batch_size: int | None = None,
     image_size: ImageSize = None,
@@ -186,7 +188,7 @@ def run_experiment(
     every_model = [*(choice.model for group in groups for choice in group), *targets]
 
     _state_downloads(every_model, store, input_dir)
-    inputs = Inputs.gather(nips2017.input_folder(input_dir), labels, limit)
+    inputs = Inputs.gather(nips2017.input_folder(input_dir), labels, limit, class_names)
     inputs.read_image, inputs.resampling = ShrunkPhotos().read, rules.resampling
     _require_labels(inputs)
     folders = {_folder(output, group, variant): variant for group in groups for variant in grid}

@@ -98,6 +98,7 @@ class LabelOrigin(Struct):
     origin: str
     base: int
     given: bool = False
+    class_names: list[str] | None = None  # of the user's own classes
 
 
 class Image(Struct, omit_defaults=True):
@@ -130,3 +131,4 @@ class Manifest(Making, kw_only=True):
     invocations: list[Invocation]
     outputs_hashed: bool = True
     resampling: Resampling = "bilinear"
+    unused_labels: LabelOrigin | None = None  # They did not fit the source, but may fit a target.

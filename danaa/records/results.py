@@ -53,6 +53,14 @@ class Rate(Struct):
     total: int
 
 
+class ClassAccuracy(Struct):
+    name: str
+    label: int
+    images: int
+    correct: int
+    correct_under_attack: list[int]  # An audit has one count for each budget.
+
+
 class DefendedTarget(Struct):
     model: str
     title: str
@@ -76,6 +84,7 @@ class Score(DefendedTarget):
     self_disagreement: Flips | None = None
     void: bool = False
     caveats: list[Caveat] = field(default_factory=list)
+    by_class: list[ClassAccuracy] = field(default_factory=list)
 
     def rate(self, name: str) -> Rate | None:
         found: Rate | None = getattr(self, name)
@@ -137,6 +146,7 @@ class Run(Struct):
     scores: list[Score] = field(default_factory=list)
     in_table: bool | None = None
     sweeps: list[str] = field(default_factory=list)
+    class_names: list[str] | None = None
 
     @property
     def source(self) -> str:

@@ -14,6 +14,7 @@ from ..attacks.source import Layer
 from ..checkpoints.store import Preference
 from ..defaults import ATTACK, SOURCE
 from ..inputs.arrays import Images, checked_images, checked_labels, checked_names
+from ..inputs.class_names import ClassNames
 from ..inputs.images import resize
 from ..inputs.labels import Labels
 from ..models.model import Range
@@ -87,6 +88,7 @@ def _prepare(
     input_range: Range | None = None,
     names: Sequence[str] | None = None,
     label_base: int | None = None,
+    class_names: ClassNames = None,
     batch_size: int | None = None,
     image_size: ImageSize = None,
     precision: str = "auto",
@@ -101,7 +103,7 @@ def _prepare(
     method = attack_with_notices(attack_method, threat, options, layer_name is not None)
     arrays = checked_images(images, "images")
     keys = checked_names(names, len(arrays))
-    given = checked_labels(labels, keys)
+    given = checked_labels(labels, keys, class_names)
     session.check_range_is_used(model)
     attacker = _attacker(session, session.sources(model, layer_name, checkpoint), len(arrays))
     resized = stream(lambda index: resize(arrays[index], attacker.size), range(len(arrays)))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from copy import copy
+from dataclasses import replace
 from functools import cache, partial
 from itertools import zip_longest
 from typing import Any, TypeVar
@@ -16,9 +17,9 @@ from ..attacks.cost import UncountableError, cost_of
 from ..attacks.draws import image_keys
 from ..attacks.graphs import Program
 from ..attacks.options import SettingError
-from ..inputs.classes import first_label, top_labels
+from ..inputs.classes import first_label, is_imagenet, top_labels
 from ..inputs.images import DamagedImageError, pixel_digest
-from ..inputs.labels import Labels, settle
+from ..inputs.labels import Labels, are_of_other_classes, settle
 from ..inputs.sampling import spread
 from ..inputs.target_classes import TargetClasses, choose_target_classes
 from ..messages import blamed_on, log, some, warn
@@ -200,10 +201,17 @@ class Attacker:
         read: Reader,
         others: Sequence[str] = (),
     ) -> Labels | None:
+        classes, predict = self.sources.networks[0].classes, partial(self.predict, read=read)
+        if labels and is_imagenet(classes) and are_of_other_classes(labels, predict, used):
+            if labels.class_names:
+                labels = replace(labels, is_tentative=True)
+            else:
+                warn(f"{labels.origin} is not taken for ImageNet's labels, as no prediction agrees")
+                labels = None
         if labels:
+            labels = labels.for_classes(classes)
             check_classes(self.sources.classes, labels.is_imagenet)
-            predict = partial(self.predict, read=read)
-            labels = settle(labels, base, predict, self.sources.networks[0].classes, used, others)
+            labels = settle(labels, base, predict, classes, used, others)
         if not labels:
             log.info("Labels: none, so the source's own predictions stand in")
         return labels

@@ -37,12 +37,21 @@ class RunSummary:
     stalled: list[str] = field(default_factory=list)  # had no gradient
 
 
+def _origin(labels: Labels | None) -> LabelOrigin | None:
+    if not labels:
+        return None
+    # Folders that were only guessed to be classes are read afresh by each command.
+    names = None if labels.is_tentative else list(labels.class_names) or None
+    return LabelOrigin(labels.origin, labels.base or 0, labels.given, names)
+
+
 def _manifest(making: Making, inputs: Inputs, targets: Labels | None, output_dir: Path) -> Manifest:
     labels, making.target_origin = inputs.labels, targets.origin if targets else None
     return Manifest(
         *astuple(making),
         input=manifests.input_record(inputs.folder, output_dir),
-        labels=LabelOrigin(labels.origin, labels.base or 0, labels.given) if labels else None,
+        labels=_origin(labels),
+        unused_labels=_origin(inputs.unused_labels),
         images={
             name: Image(
                 inputs.files[name].relative_to(inputs.folder).as_posix(),

@@ -11,6 +11,7 @@ from ..attacks.attack import Attack
 from ..attacks.threat import Threat
 from ..checkpoints.store import Preference
 from ..defaults import ATTACK, SOURCE, default_output_dir
+from ..inputs.class_names import ClassNames
 from ..inputs.label_search import NO_LABELS
 from ..messages import log, warn
 from ..session import ImageSize, Session
@@ -45,6 +46,7 @@ def attack_folder(
     equal_cost: float | None = None,
     labels: str | Path | None = None,
     label_base: int | None = None,
+    class_names: ClassNames = None,
     limit: int | None = None,
     shard: str = "1/1",
     batch_size: int | None = None,
@@ -70,7 +72,7 @@ def attack_folder(
     stored, present = inspect(folder, originals) if originals.is_dir() else (None, set())
     if stored and present and not stored.labels and not labels:
         labels = NO_LABELS  # Labels that turn up later must not end a run that began with none.
-    inputs = Inputs.gather(originals, labels, limit)
+    inputs = Inputs.gather(originals, labels, limit, class_names)
     if stored and stored.labels and inputs.labels and inputs.labels.origin == stored.labels.origin:
         inputs.labels = replace(inputs.labels, earlier_base=stored.labels.base)
 

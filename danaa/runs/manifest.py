@@ -80,7 +80,8 @@ def input_folder(manifest: Manifest, run_folder: Path) -> Path:
 
 def label_file(manifest: Manifest, originals: Path) -> Path | None:
     """Where the run's label file is now. It may have moved along with the originals."""
-    if not manifest.labels or not (recorded := Path(manifest.labels.origin)).is_absolute():
+    labels = manifest.labels or manifest.unused_labels
+    if not labels or not (recorded := Path(labels.origin)).is_absolute():
         return None
     places = [recorded]
     if recorded.anchor == Path(manifest.input.path).anchor:

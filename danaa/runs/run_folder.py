@@ -81,6 +81,7 @@ def _joined(stored: Manifest, wanted: Manifest) -> Manifest:
         invocations=stored.invocations + wanted.invocations,
         source_flips=stored.source_flips,
         cost=stored.cost,
+        unused_labels=wanted.unused_labels or stored.unused_labels,
         outputs_hashed=stored.outputs_hashed,
     )
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..defaults import AUTHORS_IMAGES
 from ..inputs import nips2017
+from ..inputs.class_names import ClassNames, stated_names
 from ..inputs.images import BUNDLED_PHOTOS, ImageReader, Resampling, list_images, read_image, survey
 from ..inputs.label_search import find_labels
 from ..inputs.labels import Labels
@@ -36,12 +37,22 @@ class Inputs:
     read_image: ImageReader = read_image
     resampling: Resampling = "bilinear"
     target_classes: TargetClasses | None = None
+    unused_labels: Labels | None = None  # found, but not of the source's classes
 
     @classmethod
-    def gather(cls, folder: Path, labels: str | Path | None, limit: int | None) -> "Inputs":
+    def gather(
+        cls,
+        folder: Path,
+        labels: str | Path | None,
+        limit: int | None,
+        class_names: ClassNames = None,
+    ) -> "Inputs":
         whole_number("limit", limit, 1, 10**9)
         files = list_images(folder, "--input_dir")
-        found, names = find_labels(labels, folder, files), list(files)
+        found, names = (
+            find_labels(labels, folder, files, None, stated_names(class_names)),
+            list(files),
+        )
         if limit and limit < len(names):
             first, names = names[:limit], fair_order(names, found.values if found else {})[:limit]
             if names != first:
@@ -68,7 +79,9 @@ class Inputs:
     ) -> None:
         used = [name for name, digest in self.hashes.items() if digest]
         read = partial(self.read, size=attacker.size)
-        self.labels = attacker.settle(self.labels, base, used, read, list(self.files))
+        found = self.labels
+        self.labels = attacker.settle(found, base, used, read, list(self.files))
+        self.unused_labels = None if self.labels else found
         if targeted:
             self.target_classes = attacker.target_classes(
                 target_class, self.labels, base, used, read
