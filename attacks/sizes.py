@@ -17,7 +17,7 @@ def in_proportion(default: float, shape: Shape) -> float:
     return default * (side / min(max(side, low), high))
 
 
-def _bilinear(size: int, new_size: int) -> Array:
+def bilinear_weights(size: int, new_size: int) -> Array:
     """Pillow's weights: when it shrinks, the triangle widens to cover every input."""
     ratio = size / new_size
     distance = (np.arange(new_size)[:, None] + 0.5) * ratio - (np.arange(size) + 0.5)
@@ -31,7 +31,7 @@ def converted(images: Tensor, shape: Sequence[int]) -> Tensor:
         raise SettingError(f"a source takes [images, rows, columns, channels], not {images.shape}")
     count, *sides, channels = images.shape
     if tuple(sides) != tuple(shape[:2]):
-        matrices = map(_bilinear, sides, shape[:2])
+        matrices = map(bilinear_weights, sides, shape[:2])
         images = resample(images, *(tf.broadcast_to(m, [count, *m.shape]) for m in matrices))
     if channels == shape[2]:
         return images

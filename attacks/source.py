@@ -1,6 +1,7 @@
 """What an attack needs from a model, and how it sees one."""
 
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Protocol, cast
@@ -11,6 +12,8 @@ from .options import SettingError, Shape
 from .sizes import converted
 
 PASS = "source_pass"  # names the op that begins each pass, so that passes can be counted
+# Passes that are traced while this holds a variable add their images to it as they begin.
+pass_counter: ContextVar[Any] = ContextVar("pass_counter", default=None)
 
 
 class Layer(Protocol):
@@ -104,6 +107,8 @@ class Source:
 
     def _outputs(self, images: Tensor, names: Sequence[str]) -> Tensors:
         images = tf.identity(converted(images, self.input_shape), name=PASS)
+        if (counter := pass_counter.get()) is not None:
+            counter.assign_add(tf.shape(images, tf.int64)[0], read_value=False)
         overrides = {"Relu": _weakened_relu(self.relu_share)} if self.relu_share != 1 else {}
         with images.graph.gradient_override_map(overrides):
             return self.model.outputs(images, names)

@@ -15,7 +15,7 @@ if not (_package / "attacks" / "loop.py").exists():
     __path__.append(str(_package.parent))
 
 if TYPE_CHECKING:
-    from .api import read_results, reproduce, verify_folder
+    from .api import audit, read_results, reproduce, verify_folder
     from .evaluation.arrays import verify
     from .inputs.arrays import read_images
     from .messages import DanaaWarning, InputError
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .runs.folders import attack_folder
 
 _HOMES = {
-    ".api": ["read_results", "reproduce", "verify_folder"],
+    ".api": ["audit", "read_results", "reproduce", "verify_folder"],
     ".evaluation.arrays": ["verify"],
     ".runs.arrays": ["Adversarial", "Attribution", "attack", "attribute"],
     ".runs.folders": ["attack_folder"],
@@ -38,6 +38,7 @@ __all__ = [
     "attack",
     "attack_folder",
     "attribute",
+    "audit",
     "read_images",
     "read_results",
     "reproduce",

@@ -5,6 +5,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec
 
+from .auditing.audit import run_audit
 from .evaluation.folders import score_folders
 from .evaluation.scoring import warn_of_caveats
 from .paper.experiment import run_experiment
@@ -26,6 +27,7 @@ def _saving(command: Callable[Flags, Unsaved]) -> Callable[Flags, Any]:
 
 
 verify_folder, reproduce = _saving(score_folders), _saving(run_experiment)
+audit = _saving(run_audit)
 
 
 def read_results(path: str | Path) -> Any:

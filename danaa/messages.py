@@ -3,9 +3,10 @@
 import logging
 import os
 import sys
+import threading
 import traceback
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +14,8 @@ from .attacks.options import SettingError
 from .nets.interface import NetworkError
 
 log = logging.getLogger("danaa")
+_GLANCE_SECONDS = 0.25
+_LAST_BIT = 0.1  # of an image, so that a bar is full only when all are saved
 _LIBRARIES = (
     sys.prefix + os.sep + "lib",
     sys.base_prefix + os.sep + "lib",
@@ -75,12 +78,41 @@ def progress(description: str, total: int, keep: bool = True) -> Any:
         desc=description,
         total=total,
         unit="image",
+        bar_format="{l_bar}{bar}| {n:.1f}/{total} [{elapsed}<{remaining}, {rate_fmt}{postfix}]",
+        miniters=0,
         leave=keep,
         smoothing=0,
-        mininterval=0.1 if terminal else 30,  # a log file keeps every update
+        mininterval=0.1 if terminal else 10,  # A log file keeps every update.
         delay=0 if terminal or keep else 30,
         disable=not log.isEnabledFor(logging.INFO),
     )
+
+
+@contextmanager
+def moving_progress(
+    description: str, total: int, under_way: Callable[[], float]
+) -> Iterator[Callable[[int], None]]:
+    """A bar that also follows `under_way`, between the calls that report finished images."""
+    ended, lock, finished = threading.Event(), threading.Lock(), 0
+
+    def advance(images: int = 0) -> None:
+        nonlocal finished
+        with lock:
+            finished += images
+            bar.update(max(finished, min(under_way(), total - _LAST_BIT), bar.n) - bar.n)
+
+    def follow() -> None:
+        while not ended.wait(_GLANCE_SECONDS):
+            advance()
+
+    with progress(description, total) as bar:
+        follower = threading.Thread(target=follow, daemon=True)
+        follower.start()
+        try:
+            yield advance
+        finally:
+            ended.set()
+            follower.join()
 
 
 def printable(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,11 @@ class Session:
         """The first call decides how the cores are shared, so it should know the images."""
         self._device = self._device or runtime.start(images, self.wanted_batch)
         return self._device
+
+    def at_size(self, image_size: Size | None) -> "Session":
+        other = copy(self)
+        other.image_size, other.wanted_batch = image_size, None
+        return other
 
     def batch_size(self, images: int, bytes_per_image: int = 0) -> int:
         return self.start(images).batch_size(self.wanted_batch, images, bytes_per_image)

@@ -90,6 +90,10 @@ class Journal(Generic[Value]):
             file.write(f"\n{json.dumps(entries)}")
 
 
+def digest_of(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
+
+
 def now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="seconds")
 

@@ -154,6 +154,16 @@ class FlatGraph:
             values.update(((name, index), result) for index, result in enumerate(results))
         return [values[output] for output in outputs]
 
+    def advance_seeds(self, values: Values) -> None:
+        """No output needs the ops that step a generator, so a copy would always draw the same."""
+        for name, node in self.nodes.items():
+            if (
+                node.type == "AssignVariableOp"
+                and tf.as_dtype(node.attributes["dtype"].type).is_integer
+            ):
+                self.copy(node.inputs, values)
+                self._copy_node(name, values)
+
     def _copy_node(self, name: str, values: Values) -> Sequence[tf.Tensor]:
         node = self.nodes[name]
         inputs = [values[each] for each in node.inputs]

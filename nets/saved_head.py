@@ -6,6 +6,9 @@ import tensorflow as tf
 from .interface import NetworkError
 from .saved_graph import FlatGraph, Output
 
+ONE_VALUE = (
+    "gives one value for each image; it must give a score for each class, or end in a sigmoid"
+)
 _SOFTMAXES = {"Softmax": tf.nn.softmax, "LogSoftmax": tf.nn.log_softmax}
 _SQUASHES = {**_SOFTMAXES, "Sigmoid": tf.sigmoid}
 _STEPS = {**_SQUASHES, "Log": tf.math.log}
@@ -31,6 +34,10 @@ class Head:
                 self._steps = [step for step in passed if step in _STEPS]
             node = graph.nodes[node.inputs[0][0]]
 
+    @property
+    def is_sigmoid(self) -> bool:
+        return self._steps == ["Sigmoid"]
+
     def check(self, scores: np.ndarray, output: np.ndarray, tolerance: float) -> None:
         """Compare with the model's output for some images. Both are [images, values]."""
         rebuilt = scores
@@ -41,10 +48,7 @@ class Head:
         if not agree(np.asarray(rebuilt), output, tolerance):
             raise NetworkError("the model ends in a softmax that is not over all of its classes")
         if scores.shape[1] == 1 and self._steps[:1] != ["Sigmoid"]:
-            raise NetworkError(
-                "the model gives one value for each image; it must give a score for each class, "
-                "or end in a sigmoid"
-            )
+            raise NetworkError(f"the model {ONE_VALUE}")
 
         def sum_to_one(values: np.ndarray) -> bool:
             return bool(values.min() >= 0 and np.allclose(values.sum(1), 1, atol=tolerance / 5))

@@ -155,11 +155,9 @@ class TracedNetwork(Network):
             np.asarray(each, np.float32).reshape(len(images), -1) for each in (expected, *copied)
         )
         tolerance = 0.1 if {tf.float16, tf.bfloat16} & set(dtypes) else 1e-3
-        if not agree(output, own, tolerance):
-            raise NetworkError(
-                "the model's scores for the same images vary or are NaN; "
-                "is it random, or saved in training mode?"
-            )
+        if np.isnan(own).any():
+            raise NetworkError("the model's scores are NaN")
+        self._is_random = not agree(output, own, tolerance)
         self._head.check(scores, output, tolerance)
         return {
             output: tf.TensorSpec(shape.numpy(), dtype)
@@ -170,6 +168,8 @@ class TracedNetwork(Network):
     @cached_property
     def why_no_gradient(self) -> str | None:
         """Why the model can only be a target, if that is so. It takes a backward pass to tell."""
+        if self._is_random:
+            return "its scores for the same images vary; is it random, or saved in training mode?"
         if not self._head.is_exact:
             return (
                 "it gives probabilities that cannot be turned back into logits; "
@@ -228,6 +228,9 @@ class TracedNetwork(Network):
             # Later layers must be computed from the whole, or it would get no gradient.
             for values, piece in zip(parts, self._split(whole[output]), strict=True):
                 values[output] = piece
+
+        if self._is_random:
+            graph.advance_seeds(parts[0])
 
         def result(name: str) -> tf.Tensor:
             tensor = whole[self._at[name]]

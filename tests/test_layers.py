@@ -18,7 +18,7 @@ LAYERS = [
     {"session"},
     {"runs"},
     {"evaluation"},
-    {"paper"},
+    {"paper", "auditing"},
     {"api", "cli"},
     {"__init__", "__main__"},
 ]

@@ -7,17 +7,18 @@ from typing import Any
 from ..checkpoints.catalogue import MODELS, PAPER_MODELS, expand_groups, find_model
 from ..checkpoints.store import Preference, Store
 from ..inputs import nips2017
+from ..messages import InputError
 from ..models.names import is_public, listed
 from ..records.results import Results
 from ..records.versions import stored_results
-from ..reports.comparisons import all_tables
+from ..reports.contents import Record, contents
 from ..reports.files import Unsaved, writable
 from ..reports.layout import Cell, Table
-from ..reports.tables import closing_notes
+from ..reports.names import ShortNames, checked_short_names, names_in
 from ..reports.terminal import print_lines, print_table
 from ..session import Session
 
-SOME_LEFT_OUT = 3
+SOME_LEFT_OUT, UNDER_THE_BAR = 3, 4
 
 
 def attack(**flags: Any) -> int:
@@ -33,23 +34,38 @@ def attack(**flags: Any) -> int:
     return SOME_LEFT_OUT if summary.damaged else 0
 
 
-def _show(results: Results) -> None:
-    for table in all_tables(results):
+def _show(record: Record) -> None:
+    shown = contents(record)
+    print_lines(shown.opening)
+    for table in shown.tables:
         print_table(table)
-    print_lines(["", *closing_notes(results)])
+    print_lines(["", *shown.closing])
+
+
+def _left_some_out(record: Record) -> bool:
+    if not isinstance(record, Results):
+        return bool(record.damaged)
+    return any(run.damaged or run.replaced or (run.in_table and run.missing) for run in record.runs)
 
 
 def _show_and_save(unsaved: Unsaved) -> int:
     from ..evaluation.scoring import warn_of_caveats
 
-    runs = unsaved.results.runs
+    record = unsaved.results
     try:
-        warn_of_caveats(unsaved.results, only_void=True)
-        _show(unsaved.results)
+        warn_of_caveats(record, only_void=True)
+        _show(record)
     finally:
         unsaved.save()
-    lacking = (run.damaged or run.replaced or (run.in_table and run.missing) for run in runs)
-    return SOME_LEFT_OUT if any(lacking) else 0
+    if record.gate and not record.gate.passed:
+        return UNDER_THE_BAR
+    return SOME_LEFT_OUT if _left_some_out(record) else 0
+
+
+def audit(**flags: Any) -> int:
+    from ..auditing.audit import run_audit
+
+    return _show_and_save(run_audit(**flags))
 
 
 def verify(**flags: Any) -> int:
@@ -64,9 +80,19 @@ def reproduce(**flags: Any) -> int:
     return _show_and_save(run_experiment(**flags))
 
 
-def report(results: str, output_file: str | None = None, baseline: str | None = None) -> int:
+def report(
+    results: str,
+    output_file: str | None = None,
+    baseline: str | None = None,
+    short_names: ShortNames = None,
+) -> int:
     stored = stored_results(Path(results))
+    known = names_in(stored)
+    usual = "" if isinstance(stored, Results) else known[0]
+    stored.short_names |= checked_short_names(short_names, known, usual)
     if baseline:
+        if not isinstance(stored, Results):
+            raise InputError("--baseline compares attacks, and an audit has only its verdict")
         from ..evaluation.paired import against_baseline
 
         runs = [run for run in stored.runs if run.in_table is not False]

@@ -11,6 +11,7 @@ from ..attacks.registry import ATTACKS, MODIFIERS, OPTIONS, PRESETS, option_help
 from ..attacks.threat import BUDGETS
 from ..defaults import (
     ATTACK,
+    AUDIT_EPSILON,
     AUTHORS_IMAGES,
     MAX_EPSILON,
     PAPER_SOURCES,
@@ -178,6 +179,46 @@ def _add_hardware(parser: Parser, attacking: bool) -> None:
         )
 
 
+def _add_defense(parser: Parser, verb: str) -> None:
+    parser.add_argument(
+        "--defense",
+        nargs="+",
+        action="extend",
+        metavar="KIND:N",
+        help=f"{verb} behind each of these: jpeg:75, bits:4, median:3, gaussian:1, "
+        "resize_pad:331, FILE.py:FUNCTION; join with + to chain",
+    )
+
+
+def _add_short_names(parser: Parser) -> None:
+    parser.add_argument(
+        "--short_names",
+        nargs="+",
+        action="extend",
+        metavar="LONG=SHORT",
+        help="what the tables call a model, folder or defense",
+    )
+
+
+def percent(text: str) -> float:
+    return float(text.removesuffix("%"))
+
+
+def _add_fail_under(parser: Parser) -> None:
+    parser.add_argument(
+        "--fail_under",
+        type=percent,
+        metavar="PERCENT",
+        help="exit with status 4 if accuracy under attack is below this, or void",
+    )
+
+
+def _add_limit(parser: Parser) -> None:
+    parser.add_argument(
+        "--limit", type=int, metavar="N", help="only N images, spread over the classes"
+    )
+
+
 def _add_scoring(parser: Parser, default_models: str) -> None:
     parser.add_argument(
         "--models",
@@ -186,14 +227,8 @@ def _add_scoring(parser: Parser, default_models: str) -> None:
         metavar="MODEL",
         help=f"targets: `paper`, FILE.py:FUNCTION, {_MODEL_NAMES} (default: {default_models})",
     )
-    parser.add_argument(
-        "--defense",
-        nargs="+",
-        action="extend",
-        metavar="KIND:N",
-        help="also score behind each of these: jpeg:75, bits:4, median:3, gaussian:1, "
-        "resize_pad:331, FILE.py:FUNCTION; join with + to chain",
-    )
+    _add_defense(parser, "also score")
+    _add_short_names(parser)
     _add_baseline(parser)
     parser.add_argument(
         "--reference", metavar="FILE.csv", help="a table typed from a paper, to compare with"
@@ -236,9 +271,7 @@ def _attack(parser: Parser) -> None:
         help="a run there is carried on (default: outputs/ATTACK-SOURCE)",
     )
     _add_labels(parser)
-    parser.add_argument(
-        "--limit", type=int, metavar="N", help="only N images, spread over the classes"
-    )
+    _add_limit(parser)
     parser.add_argument("--shard", metavar="K/N", help="only the Kth of N parts, counting from 1")
     _add_image_size(parser, "the size that images are resized to (default: the source's)")
     _add_attack_options(parser)
@@ -278,9 +311,60 @@ def _verify(parser: Parser) -> None:
         "results.csv in the first folder)",
     )
     _add_threat(parser, "for another tool's images", "from the manifest, else linf")
+    _add_fail_under(parser)
     parser.add_argument("--report", metavar="FILE.html", help="also write an HTML page")
     _add_image_size(parser)
     _add_weights(parser, one_file=True)
+    _add_hardware(parser, attacking=False)
+
+
+def _audit(parser: Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=f"FILE.py:FUNCTION, {_MODEL_NAMES}")
+    parser.add_argument(
+        "--input_dir",
+        required=True,
+        metavar="FOLDER",
+        help="labelled images, such as a folder for each class",
+    )
+    parser.add_argument(
+        "--output_dir",
+        metavar="FOLDER",
+        help="an audit there is carried on (default: outputs/audit-MODEL)",
+    )
+    parser.add_argument(
+        "--max_epsilon",
+        nargs="+",
+        action="extend",
+        metavar="N[,N]",
+        help=f"budgets, in grey levels (default: {AUDIT_EPSILON}; under l2, the length of 2 in "
+        "every value)",
+    )
+    parser.add_argument(
+        "--norm",
+        choices=BUDGETS,
+        help="of --max_epsilon: for each value, or over the whole image (default: linf)",
+    )
+    _add_defense(parser, "audit the model")
+    _add_fail_under(parser)
+    parser.add_argument(
+        "--sources",
+        nargs="+",
+        action="extend",
+        metavar="MODEL",
+        help="of the transfer attack, or `none` (default: timm's ResNet-50 if timm is installed, "
+        f"else {SOURCE})",
+    )
+    parser.add_argument(
+        "--transfer_all",
+        action="store_true",
+        help="transfer to every image that stands, even if a trial shows white-box to be stronger",
+    )
+    _add_labels(parser)
+    _add_limit(parser)
+    _add_short_names(parser)
+    parser.add_argument("--seed", type=int, metavar="N", help="of the random draws (default: 0)")
+    _add_image_size(parser, "the size to attack at (default: the model's, else the images')")
+    _add_weights(parser)
     _add_hardware(parser, attacking=False)
 
 
@@ -332,9 +416,7 @@ def _reproduce(parser: Parser) -> None:
         help=f"runs there are carried on (default: {REPRODUCTION_DIR}, or outputs/PROTOCOL)",
     )
     _add_labels(parser)
-    parser.add_argument(
-        "--limit", type=int, metavar="N", help="only N images, spread over the classes"
-    )
+    _add_limit(parser)
     _add_image_size(parser, "the size that images are resized to (default: the source's)")
     _add_attack_options(parser)
     _add_weights(parser)
@@ -343,6 +425,7 @@ def _reproduce(parser: Parser) -> None:
 
 def _report(parser: Parser) -> None:
     parser.add_argument("results", metavar="RESULTS", help="a results.json, or its folder")
+    _add_short_names(parser)
     _add_baseline(parser)
     parser.add_argument(
         "--output_file", metavar="FILE", help="a .csv, .json, .md, .tex or .html (default: print)"
@@ -372,6 +455,7 @@ def build_parser() -> Parser:
     for name, add_flags, summary in (
         ("attack", _attack, "make adversarial images on a source model"),
         ("verify", _verify, "score adversarial images on target models"),
+        ("audit", _audit, "attack your own model in every way, and give its accuracy under attack"),
         (
             "reproduce",
             _reproduce,

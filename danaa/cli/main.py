@@ -26,7 +26,10 @@ class _Narrator(logging.Handler):
 
 
 def _way_on(flags: dict[str, Any]) -> str:
-    if any(".py:" in name for name in [*flags.get("models", []), *flags.get("defense", [])]):
+    if (
+        any(".py:" in name for name in [*flags.get("models", []), *flags.get("defense", [])])
+        and "model" not in flags
+    ):
         return "Finished images are kept, but whatever comes from a Python file is scored afresh."
     return "Finished work is kept; the same command carries on."
 

@@ -1,5 +1,7 @@
 """A few images of a run, with their perturbation and the layer's attribution."""
 
+from pathlib import Path
+
 import numpy as np
 
 from ..attack_choice import IN_GREY_LEVELS
@@ -13,7 +15,6 @@ from ..inputs.labels import Labels
 from ..messages import InputError, warn
 from ..models.names import is_public
 from ..reports.layout import Example, Gallery
-from ..reports.tables import run_title
 from ..runs.attacker import Attacker
 from ..runs.sources import Sources
 from ..session import Session
@@ -64,7 +65,6 @@ def gallery(images: ImageSet, store: Store) -> Gallery:
     run, names = images.run, images.run.images[:_IMAGES]
     score = min(run.scores, key=lambda score: (score.void, bool(score.defense), score.white_box))
     maps = _attribution_maps(images, names, store)
-    magnification = 127 / max(run.perturbation.largest, 1)
     examples = []
     for index, name in enumerate(names):
         clean, adversarial = images.clean[name].read(), images.adversarial[name].read()
@@ -72,7 +72,8 @@ def gallery(images: ImageSet, store: Store) -> Gallery:
             class_name(predictions[index], score.classes, run.class_names, run.label_base or 0)
             for predictions in (score.clean_predictions, score.adversarial_predictions)
         )
-        perturbation = (128 + magnification * (adversarial.astype(float) - clean)).astype(np.uint8)
         attribution = _overlay(clean, maps[name]) if name in maps else None
-        examples.append(Example(name, before, after, clean, adversarial, perturbation, attribution))
-    return Gallery(run_title(run), score.title, magnification, examples)
+        examples.append(Example(name, before, after, clean, adversarial, attribution))
+    return Gallery(
+        f"The first images of {run.attack_name or Path(run.title).name}", examples, score.title
+    )

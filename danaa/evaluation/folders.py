@@ -12,11 +12,13 @@ from ..inputs.shrunk_photos import ShrunkPhotos
 from ..messages import InputError
 from ..models.names import listed
 from ..reports.files import Unsaved, verification_files
+from ..reports.names import ShortNames, checked_short_names
 from ..session import ImageSize, Session
 from .choosing import choose_targets, follow_attacks
 from .comparison import compare, load_references
 from .defenses import parse_defenses
 from .examples import gallery
+from .gate import checked_percent, gate
 from .image_sets import Stated
 from .paired import against_baseline, runs_called
 from .pairing import pair_folder
@@ -41,6 +43,8 @@ def score_folders(
     targeted: bool = False,
     target_class: Any = None,
     baseline: str | Path | None = None,
+    fail_under: float | None = None,
+    short_names: ShortNames = None,
     output_file: str | Path | None = None,
     report: str | Path | None = None,
     reference: str | Path | None = None,
@@ -55,7 +59,7 @@ def score_folders(
     session = Session(checkpoint_dir, weights, batch_size, image_size, input_range=input_range)
     session.check_range_is_used(models)
     stated = Stated(max_epsilon, norm, targeted, target_class, stated_names(class_names))
-    defenses = parse_defenses(defense, seed)
+    defenses, percent = parse_defenses(defense, seed), checked_percent(fail_under)
     references = [*shipped(), *load_references(reference)]
     given = map(Path, listed(adv_path) or [default_output_dir()])
     folders = list({path.resolve(): path for path in given}.values())
@@ -76,8 +80,14 @@ def score_folders(
             )
         checkpoints[find_model(named[0]).name] = Path(checkpoint)
     targets, absent = choose_targets(models, session, checkpoints, runs)
+    known = [target.name for target in targets] + [each.name for each in defenses]
+    known += [run.title for run in runs]
+    shown = checked_short_names(
+        short_names, known + [each.model for run in runs for each in run.sources]
+    )
     kept_in = next(iter(files[0])).parent / PREDICTIONS
     results = evaluate(sets, targets, defenses, session, label_base, kept_in)
     results.not_fetched, results.comparisons = absent, compare(sets, references)
     results.paired_tests = against_baseline(runs, baseline) if baseline else []
+    results.gate, results.short_names = gate(results, percent), shown
     return Unsaved(results, files, lambda: gallery(sets[0], session.store))

@@ -38,6 +38,8 @@ class _Guest:
 class OwnDefense:
     """`FILE.py:FUNCTION` or a function, from a uint8 RGB batch to another."""
 
+    has_gradient = False
+
     def __init__(self, given: Any) -> None:
         self.name = given if isinstance(given, str) else getattr(given, "__name__", "defense")
         self.record: dict[str, str | int | float] = {"name": self.name}

@@ -1,7 +1,6 @@
 """One target's predictions, each made once."""
 
 import gc
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -18,16 +17,12 @@ from ..models.model import Classifier, Model
 from ..parallel import chunks, stream
 from ..probes import probe_images
 from ..runtime import Device, Lanes
-from ..storage import Journal
+from ..storage import Journal, digest_of
 from .defenses import Defense
 from .image_sets import Picture
 
 _TRIED = 4  # So many of the user's images, and as many photos, go into a trial.
 _ROUNDING = 0.02  # Scores that differ by this share of their spread are the same answer.
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
 
 
 def _picture(pixels: np.ndarray) -> Picture:
@@ -40,11 +35,18 @@ class Predictor:
     def __init__(
         self, target: Model, device: Device, batch_size: int, kept_in: Path | None = None
     ) -> None:
-        self.target, self._device, self._batch_size = target, device, batch_size
-        self._kept_in = kept_in
-        self._lanes = Lanes(device.lanes if target.is_graph else 1, batch_size)
+        self.target, self._device, self._kept_in = target, device, kept_in
+        self.set_batch_size(batch_size)
         self._classify: Classifier | None = None
         self._probed: dict[Size, np.ndarray] = {}
+
+    def set_batch_size(self, batch_size: int) -> None:
+        self._batch_size = batch_size
+        self._lanes = Lanes(self._device.lanes if self.target.is_graph else 1, batch_size)
+
+    def load(self) -> Classifier:
+        self._classify = self._classify or self.target.classifier(self._device)
+        return self._classify
 
     def unload(self) -> None:
         if self._classify:
@@ -76,7 +78,7 @@ class Predictor:
         self, pictures: Sequence[Picture], defense: Defense
     ) -> Iterator[tuple[Sequence[int], np.ndarray]]:
         """Yield places in `pictures`, with their scores. A batch holds images of one size."""
-        classify = self._classify = self._classify or self.target.classifier(self._device)
+        classify = self.load()
         by_size = defaultdict(list)
         for place, picture in enumerate(pictures):
             by_size[self.target.size or picture.size].append(place)
@@ -91,10 +93,10 @@ class Predictor:
         batches = (batch for each in by_size.values() for batch in chunks(each, self._batch_size))
         return stream(one_batch, batches, self._device.workers)
 
-    def scores(self, pictures: Sequence[Picture]) -> np.ndarray:
+    def scores(self, pictures: Sequence[Picture], defense: Defense | None = None) -> np.ndarray:
         rows = {
             place: row
-            for places, scores in self._batches(pictures, Defense())
+            for places, scores in self._batches(pictures, defense or Defense())
             for place, row in zip(places, scores, strict=True)
         }
         return np.stack([rows[place] for place in range(len(pictures))])
@@ -127,7 +129,7 @@ class Predictor:
     def _journal(self) -> Journal[int] | None:
         if not (self._kept_in and (identity := self.target.identity)):
             return None
-        return Journal(self._kept_in / f"{_digest(identity, __version__)}.jsonl")
+        return Journal(self._kept_in / f"{digest_of(identity, __version__)}.jsonl")
 
     @cached_property
     def _known(self) -> dict[str, int]:
@@ -135,7 +137,7 @@ class Predictor:
 
     def predict(self, pictures: Sequence[Picture], defense: Defense, trial: int = 0) -> list[int]:
         """Another `trial` asks again."""
-        keys = [_digest(each.name, each.digest, defense.identity, trial) for each in pictures]
+        keys = [digest_of(each.name, each.digest, defense.identity, trial) for each in pictures]
         if new := {
             key: each for key, each in zip(keys, pictures, strict=True) if key not in self._known
         }:

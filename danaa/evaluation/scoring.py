@@ -20,6 +20,7 @@ from ..inputs.sampling import spread
 from ..inputs.target_classes import stated_targets
 from ..messages import InputError, log, warn
 from ..models.model import Model, check_classes, refuse_copies
+from ..records.audit import Audit
 from ..records.caveats import assess, merged
 from ..records.manifest import Flips, Source
 from ..records.results import Caveat, Results, Run, Score
@@ -266,10 +267,15 @@ def evaluate(
     return results
 
 
-def warn_of_caveats(results: Results, only_void: bool = False) -> None:
-    for run in results.runs:
-        for reason in run.damaged.values():
-            warn(f"left out: {reason}")
-        for caveat in merged(run.scores):
-            if caveat.void or not (only_void or caveat.kind in _STATED_NOT_SUSPECT):
-                warn(f"{run.title}: {caveat}")
+def warn_of_caveats(record: Results | Audit, only_void: bool = False) -> None:
+    if isinstance(record, Audit):
+        damaged = [record.damaged]
+        caveats = {each.full_title: each.caveats for each in record.verdicts}.items()
+    else:
+        damaged = [run.damaged for run in record.runs]
+        caveats = {run.title: merged(run.scores) for run in record.runs}.items()
+    for reason in (reason for each in damaged for reason in each.values()):
+        warn(f"left out: {reason}")
+    for title, caveat in ((title, each) for title, found in caveats for each in found):
+        if caveat.void or not (only_void or caveat.kind in _STATED_NOT_SUSPECT):
+            warn(f"{title}: {caveat}")

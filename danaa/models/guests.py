@@ -2,6 +2,8 @@
 
 import hashlib
 import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from ..messages import InputError
 from ..records.manifest import Weights
 from ..runtime import start
 from .model import Range, needs_size
+from .slopes import Look, Slopes
 from .tensorflow_models import TensorFlowModel, is_keras
 
 
@@ -35,6 +38,12 @@ class Function:
     def is_pytorch(self) -> bool:
         return False
 
+    def has_slopes(self) -> bool:
+        return False
+
+    def channels(self, size: Size) -> int:
+        return 3
+
     def weights(self) -> Weights:
         return self._weights
 
@@ -42,7 +51,35 @@ class Function:
         return as_scores(self._function(pixels))
 
 
-class Module(Function):
+class Differentiable(Function, ABC):
+    """The other end of `HostedSlopes`."""
+
+    _slopes: Slopes | None = None
+
+    @abstractmethod
+    def _new_slopes(self, size: Size) -> Slopes: ...
+
+    def has_slopes(self) -> bool:
+        return True
+
+    def slopes(self, pixels: np.ndarray, weights: np.ndarray) -> Look:
+        self._slopes = self._slopes or self._new_slopes((pixels.shape[1], pixels.shape[2]))
+        return self._slopes(pixels, weights)
+
+
+class KerasModel(Differentiable):
+    def __init__(self, model: TensorFlowModel, sha256: str) -> None:
+        self._model, classify = model, model.classifier(start())
+        super().__init__(classify, replace(model.weights, path=model.name, code=sha256))
+
+    def channels(self, size: Size) -> int:
+        return self._model.channels(size)
+
+    def _new_slopes(self, size: Size) -> Slopes:
+        return self._model.slopes(start(), size)
+
+
+class Module(Differentiable):
     """A `torch.nn.Module`, which takes `(x - mean) / std` as NCHW, with `x` in the input range."""
 
     def __init__(self, module: Any, weights: Weights, size: Size | None) -> None:
@@ -56,12 +93,12 @@ class Module(Function):
         side = getattr(module, "image_size", None)
         size = size or ((side, side) if isinstance(side, int) else None)
         if size and not weights.input_size:
-            self._weights.input_size = [self._channels_at(size), *size]
+            self._weights.input_size = [self.channels(size), *size]
 
     def is_pytorch(self) -> bool:
         return True
 
-    def _channels_at(self, size: Size) -> int:
+    def channels(self, size: Size) -> int:
         """A module does not declare its input, so RGB is tried, and then grey."""
         import torch
 
@@ -88,22 +125,38 @@ class Module(Function):
         if not size and not weights.input_size:
             raise needs_size(weights.path)
         height, width = size or (weights.input_size or [])[1:]
-        shape = height, width, self._channels_at((height, width))
+        shape = height, width, self.channels((height, width))
         low, high = weights.input_range or (0, 1)
         return Classifier.of(
             self._function, shape, (low, high), weights.mean or 0, weights.std or 1
         )
 
+    def _steps(self, size: Size) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
+        """From float grey levels, channels last, to the module's input, and on to its scores."""
+        import torch
+
+        classifier, place = self._classifier(size), "cuda" if torch.cuda.is_available() else "cpu"
+        self._function.to(place)
+
+        def prepare(pixels: Any) -> Any:
+            images = pixels / 127.5 - 1
+            images = images if self._channels == 3 else images @ torch.tensor(LUMA)[:, None]
+            return classifier.normalised(images).to(place)
+
+        return prepare, classifier.scores
+
     def scores(self, pixels: np.ndarray) -> np.ndarray:
         import torch
 
-        classifier = self._classifier((pixels.shape[1], pixels.shape[2]))
-        images = torch.tensor(pixels) / 127.5 - 1
-        images = images if self._channels == 3 else images @ torch.tensor(LUMA)[:, None]
-        place = "cuda" if torch.cuda.is_available() else "cpu"
-        self._function.to(place)
+        prepare, scores = self._steps((pixels.shape[1], pixels.shape[2]))
         with torch.no_grad():
-            return as_scores(classifier.scores(classifier.normalised(images).to(place)))
+            return as_scores(scores(prepare(torch.tensor(pixels))))
+
+    def _new_slopes(self, size: Size) -> Slopes:
+        from .torch_slopes import TorchSlopes
+
+        self._function.requires_grad_(False)
+        return TorchSlopes(*self._steps(size))
 
     def export(self, folder: Path) -> None:
         from ..nets.imported.export import export
@@ -130,9 +183,7 @@ def from_file(
         )
     if not is_keras(found):
         return Module(found, weights, size)
-    model = TensorFlowModel(name, found, input_range, size)
-    classify = model.classifier(start())
-    return Function(classify, replace(model.weights, path=name, code=sha256))
+    return KerasModel(TensorFlowModel(name, found, input_range, size), sha256)
 
 
 def _check_head(name: str, classes: int, must_be_imagenets: bool) -> None:

@@ -11,6 +11,7 @@ from ..messages import InputError
 from ..nets.interface import Network
 from ..records.manifest import Weights
 from ..runtime import Device
+from .slopes import Slopes
 
 Classifier = Callable[[np.ndarray], np.ndarray]  # uint8 RGB, NHWC, to [images, classes] scores
 Range = tuple[float, float]  # the values that a model takes for black and for white
@@ -46,6 +47,14 @@ class Model(ABC):
             f"{self.name} is a plain function, which has no gradient, so it is only a target; "
             "as a source, name a torch.nn.Module or a Keras model, with @LOW:HIGH"
         )
+
+    def slopes(self, device: Device, size: Size) -> Slopes | None:
+        """Its gradient for an audit, however random or rounded it is. None if it has none."""
+        return None
+
+    def channels(self, size: Size) -> int:
+        """What it sees of images of this size: 1 or 3. Its classifier must be loaded."""
+        return 3
 
     def outline(self, device: Device) -> Network:
         """A network with the model's layers, though maybe not its weights."""

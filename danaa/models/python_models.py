@@ -4,6 +4,7 @@ import hashlib
 import re
 import shutil
 import tempfile
+import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ from ..runtime import Device
 from ..worker import Worker
 from . import guests
 from .model import Classifier, Model, Range
+from .slopes import HostedSlopes, Slopes
 from .tensorflow_models import TensorFlowModel
 
 Call = Callable[..., Any]  # from the name of a guest's method, and its arguments, to its result
@@ -59,6 +61,8 @@ def _still_a_target() -> Iterator[None]:
 class _Hosted(Model):
     """A target runs where it was made. A PyTorch source is imported from there, once."""
 
+    _scoring: Callable[[], "partial[Any] | None"] = staticmethod(lambda: None)
+
     @abstractmethod
     def _start(self) -> Call: ...
 
@@ -70,7 +74,21 @@ class _Hosted(Model):
     def classifier(self, device: Device) -> Classifier:
         call = self._start()
         self._describe(call("weights"))
-        return partial(call, "scores")
+        self._scoring = weakref.ref(classify := partial(call, "scores"))
+        return classify
+
+    def _running(self) -> Call:
+        """The guest of a classifier that is still in use, or else a new one."""
+        classify = self._scoring()
+        return classify.func if classify else self._start()
+
+    def channels(self, size: Size) -> int:
+        return int(self._running()("channels", size))
+
+    def slopes(self, device: Device, size: Size) -> Slopes | None:
+        """PyTorch's own gradient serves every module, also one that cannot be imported."""
+        call = self._running()
+        return HostedSlopes(call) if call("has_slopes") else None
 
     def _export(self, call: Call, folder: Path) -> None:
         call("export", folder)

@@ -16,6 +16,7 @@ from ..nets.interface import Network
 from ..records.manifest import Weights
 from ..runtime import MAX_IMAGE_SIZE, Device
 from .model import Classifier, Model
+from .slopes import NetworkSlopes, Slopes
 
 if TYPE_CHECKING:
     from ..nets.slim_network import SlimBlueprint
@@ -90,6 +91,9 @@ class SlimModel(Model):
         from ..attacks.loop import classifier
 
         return classifier(self._network(self._blueprint(), device), device.is_gpu)
+
+    def slopes(self, device: Device, size: Size) -> Slopes:
+        return NetworkSlopes(self._network(self._blueprint(), device), device.is_gpu)
 
     def outline(self, device: Device) -> Network:
         from ..nets.slim_network import SlimNetwork

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from queue import LifoQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,10 @@ from ..messages import InputError, blamed_on
 from ..nets.interface import Network, NetworkError
 from ..runtime import Device
 from .model import Classifier, Model, Range, needs_size
+from .slopes import NetworkSlopes, Slopes
+
+if TYPE_CHECKING:
+    from ..nets.saved_network import TracedNetwork
 
 
 def is_keras(model: Any) -> bool:
@@ -66,29 +70,44 @@ class TensorFlowModel(Model):
         if len(shape) != 4 or shape[3] not in (1, 3, None):
             raise InputError(f"{self.name} must take RGB or grey images, channels last: {shape}")
         self.size = (shape[1], shape[2]) if shape[1] and shape[2] else self._given_size
-        self.weights.input_size = self.size and [shape[3] or 3, *self.size]
+        self._channels: int = shape[3] or 3
+        self.weights.input_size = self.size and [self._channels, *self.size]
         return *opened, spec
 
-    def network(self, device: Device, precision: str) -> Network:
+    def _traced(self, model: Any) -> "TracedNetwork":
         from ..nets.keras_network import KerasNetwork
         from ..nets.saved_network import SavedNetwork
 
-        model, _, _ = self._open()
         if not self.size:
             raise needs_size(self.name)
         with blamed_on(self.name):
-            kind = KerasNetwork if is_keras(model) else SavedNetwork
-            network = kind(model, self._range, self.size)
-            if network.score_count == 1:
-                raise NetworkError("it has one output; give it a score for each of its two classes")
+            return (KerasNetwork if is_keras(model) else SavedNetwork)(
+                model, self._range, self.size
+            )
+
+    def network(self, device: Device, precision: str) -> Network:
+        network = self._traced(model := self._open()[0])
+        with blamed_on(self.name):
             if network.why_no_gradient:
                 raise NetworkError(f"{network.why_no_gradient}. It can still be a target")
         self._note(network.weights())
         self.own_precision = getattr(model, "compute_dtype", "its own precision")
         return network
 
+    def channels(self, size: Size) -> int:
+        return self._channels
+
+    def slopes(self, device: Device, size: Size) -> Slopes:
+        model = self._open()[0]
+        self.size = self.size or size
+        # Its own ops may be ones that XLA does not have.
+        return NetworkSlopes(self._traced(model), xla=False)
+
     def classifier(self, device: Device) -> Classifier:
         import tensorflow as tf
+
+        from ..nets.saved_graph import FlatGraph
+        from ..nets.saved_head import ONE_VALUE, Head
 
         model, call, spec = self._open()
         state = [(each, each.numpy()) for each in getattr(model, "non_trainable_weights", [])]
@@ -105,7 +124,14 @@ class TensorFlowModel(Model):
                     f"{self.name} has {len(outputs)} outputs; "
                     "wrap it in a FILE.py:FUNCTION that picks the scores"
                 )
-            return tf.cast(outputs[0], tf.float32)
+            found = tf.cast(outputs[0], tf.float32)
+            if tuple(found.shape[1:]) != (1,):
+                return found
+            alone = tf.function(call, autograph=False)
+            graph = FlatGraph(alone.get_concrete_function(tf.TensorSpec(images.shape, spec.dtype)))
+            if not Head(graph).is_sigmoid:
+                raise InputError(f"{self.name} {ONE_VALUE}")
+            return tf.concat([1 - found, found], 1)
 
         # Not every kernel can run two batches at once, so each lane traces its own.
         tracing, first_batch = threading.Lock(), threading.Lock()

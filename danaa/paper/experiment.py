@@ -37,6 +37,7 @@ from ..messages import InputError, log, whole_number
 from ..models.model import Model, check_classes
 from ..models.names import listed
 from ..reports.files import Unsaved, reproduction_files
+from ..reports.names import ShortNames, checked_short_names
 from ..runs.attacker import Attacker
 from ..runs.filling import fill_folders
 from ..runs.run_folder import Shard, inspect
@@ -143,6 +144,7 @@ def run_experiment(
     norm: str = "linf",
     equal_cost: float | None = None,
     baseline: str | None = None,
+    short_names: ShortNames = None,
     sweep: str | Sequence[str] = (),
     seeds: int | Sequence[int] | None = None,
     reference: str | Path | None = None,
@@ -186,6 +188,9 @@ def run_experiment(
     )
     targets, _ = choose_targets(models, session, {})
     every_model = [*(choice.model for group in groups for choice in group), *targets]
+    short = checked_short_names(
+        short_names, [model.name for model in every_model] + [each.name for each in defenses]
+    )
 
     _state_downloads(every_model, store, input_dir)
     inputs = Inputs.gather(nips2017.input_folder(input_dir), labels, limit, class_names)
@@ -231,6 +236,7 @@ def run_experiment(
     results = evaluate(sets, targets, defenses, session, kept_in=output / PREDICTIONS)
     shown = [images for images in sets if images.run.in_table]
     results.not_fetched, results.comparisons = absent, compare(shown, references)
+    results.short_names = short
     results.protocol, runs = rules.name, [images.run for images in shown]
     if not rules.name:
         results.paired_tests = danaa_against_naa(runs)

@@ -1,11 +1,11 @@
 """What weakens or voids a figure. Each caveat follows from facts that the results hold."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..messages import some
 from .manifest import Flips
-from .results import Caveat, Run, Score
+from .results import Caveat, Rate, Run, Score
 
 TRUNCATION = 1  # Tools that truncate to 8 bits overshoot their budget by one grey level.
 _L2_ROUNDING = 0.05  # Under L2 they overshoot by up to this share of a usual budget.
@@ -70,21 +70,12 @@ def _of_sample(run: Run) -> Iterator[Caveat]:
         known = "clean accuracy is not known" if run.targeted else "only the flip rate is known"
         yield Caveat("no_labels", f"there are no labels, so {known}")
         return
-    covered = len(set(run.labels))
-    if run.classes_in_input and 2 * covered <= min(len(run.labels), run.classes_in_input):
-        yield Caveat(
-            "unfair_sample",
-            f"these images cover only {covered} of the input's {run.classes_in_input} classes",
-        )
+    yield from of_labels(run.labels, run.classes_in_input, run.label_doubt)
     if run.changed_labels:
         yield Caveat(
             "labels_changed",
             f"the labels changed since the attack, which aimed at the old ones, for "
             f"{some(run.changed_labels, 3)}",
-        )
-    if run.label_doubt:
-        yield Caveat(
-            "labels_doubtful", f"the labels may not belong to these images: {run.label_doubt}"
         )
 
 
@@ -112,14 +103,31 @@ def _of_attack(run: Run) -> Iterator[Caveat]:
         )
 
 
+def of_accuracy(title: str, accuracy: Rate, classes: int) -> Iterator[Caveat]:
+    said = f"{title} has a clean accuracy of {accuracy.percent:.1f}%"
+    if accuracy.percent < _VOID_PERCENT or accuracy.percent <= 100 / classes:
+        remedy = "check its input range, its class order and the labels"
+        yield Caveat("low_accuracy", f"{said}; {remedy}", void=True)
+    elif accuracy.percent < _WEAK_PERCENT:
+        yield Caveat("low_accuracy", f"{said}, and its success rate counts those errors too")
+
+
+def of_labels(
+    labels: Sequence[int], classes_in_input: int | None, doubt: str | None
+) -> Iterator[Caveat]:
+    covered = len(set(labels))
+    if classes_in_input and 2 * covered <= min(len(labels), classes_in_input):
+        yield Caveat(
+            "unfair_sample",
+            f"these images cover only {covered} of the input's {classes_in_input} classes",
+        )
+    if doubt:
+        yield Caveat("labels_doubtful", f"the labels may not belong to these images: {doubt}")
+
+
 def _of_target(run: Run, score: Score) -> Iterator[Caveat]:
-    if accuracy := score.clean_accuracy:
-        said = f"{score.full_title} has a clean accuracy of {accuracy.percent:.1f}%"
-        if accuracy.percent < _VOID_PERCENT or accuracy.percent <= 100 / score.classes:
-            remedy = "check its input range, its class order and the labels"
-            yield Caveat("low_accuracy", f"{said}; {remedy}", void=True)
-        elif accuracy.percent < _WEAK_PERCENT:
-            yield Caveat("low_accuracy", f"{said}, and its success rate counts those errors too")
+    if score.clean_accuracy:
+        yield from of_accuracy(score.full_title, score.clean_accuracy, score.classes)
     if flips := score.self_disagreement:
         yield Caveat(
             "unrepeatable",

@@ -33,11 +33,21 @@ CaveatKind = Literal[
     "weak_attack",
 ]
 
+AuditKind = Literal[
+    "accuracy_stays",
+    "masked_gradients",
+    "misleading_gradients",
+    "no_transfer",
+    "transfer_only",
+    "transfer_wins",
+    "zero_gradients",
+]
+
 
 class Caveat(Struct, frozen=True):
     """Something that weakens a figure, or voids it."""
 
-    kind: CaveatKind
+    kind: CaveatKind | AuditKind
     text: str
     void: bool = False
 
@@ -216,6 +226,14 @@ class Verdict(DefendedTarget):
         return any(caveat.void for caveat in self.caveats)
 
 
+class Gate(Struct):
+    """The outcome of `--fail_under`."""
+
+    fail_under: float
+    passed: bool
+    reasons: list[str]  # why not
+
+
 class Comparison(Struct):
     run: str
     source: str
@@ -268,3 +286,5 @@ class Results(Struct):
     paired_tests: list[PairedTest] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
     protocol: str | None = None  # None for the paper's
+    gate: Gate | None = None
+    short_names: dict[str, str] = field(default_factory=dict)

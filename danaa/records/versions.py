@@ -10,14 +10,15 @@ from ..attacks.registry import make_attack
 from ..checkpoints.catalogue import MODELS
 from ..messages import InputError
 from ..nets.architectures import ARCHITECTURES, IMAGE_SIZE
+from .audit import Audit
 from .caveats import assess, merged
 from .manifest import Manifest
 from .results import Results, Run
 from .settings import other_settings
 
 VERSION = 2
-_FORMATS: dict[type, str] = {Manifest: "danaa-run", Results: "danaa-results"}
-Stored = TypeVar("Stored", Manifest, Results)
+_FORMATS: dict[type, str] = {Manifest: "danaa-run", Results: "danaa-results", Audit: "danaa-audit"}
+Stored = TypeVar("Stored", Manifest, Results, Audit)
 Typed = TypeVar("Typed")
 
 
@@ -104,8 +105,8 @@ def read(path: Path, kind: type[Stored]) -> Stored | None:
     return record
 
 
-def stored_results(path: Path) -> Results:
+def stored_results(path: Path) -> Results | Audit:
     file = path / "results.json" if path.is_dir() else path
-    if file.suffix.lower() != ".json" or not (results := read(file, Results)):
+    if file.suffix.lower() != ".json" or not (results := read(file, Results) or read(file, Audit)):
         raise InputError(f"{file} is not a results.json that danaa wrote")
     return results

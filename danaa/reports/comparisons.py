@@ -15,9 +15,9 @@ from .tables import (
     model_title,
     run_table,
     sweep_tables,
-    verdict_tables,
     with_interval,
 )
+from .verdicts import class_tables, worst_case
 
 
 def _plain_scores(results: Results) -> dict[tuple[str, str], Score]:
@@ -156,4 +156,5 @@ def all_tables(results: Results) -> list[Table]:
     else:
         main = [*summaries, *sweep_tables(results)]
     tests = [*_paired_tables(results), *_baseline_tables(results)]
-    return [*main, *_reference_tables(results), *tests, *verdict_tables(results)]
+    worst = filter(None, [worst_case(results) if len(results.runs) > 1 else None])
+    return [*main, *_reference_tables(results), *tests, *worst, *class_tables(results)]

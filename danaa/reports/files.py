@@ -4,20 +4,22 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..inputs.images import RUN_MARKER
 from ..messages import InputError
 from ..records.results import RATES, Results
 from ..records.versions import to_json
 from ..storage import write_keeping_earlier
-from .comparisons import all_tables
+from .audit import audit_rows
+from .contents import Record, contents
 from .layout import Cell, Gallery
+from .names import renamed
 from .summary import by_goal, summary_table
-from .tables import closing_notes
 from .text import csv_text, latex, markdown, markdown_text, table_csv
 
 Pictures = Callable[[], Gallery | None]  # Only a page is worth the time that these take.
-Renderer = Callable[[Results, Pictures], str]
+Renderer = Callable[[Any, Pictures], str]  # A reproduction's own formats take only `Results`.
 Files = Sequence[Mapping[Path, Renderer]]  # Each group is written together, or not at all.
 
 
@@ -62,8 +64,8 @@ def _tidy_rows(results: Results) -> Iterator[dict[str, object]]:
             }
 
 
-def _tidy_csv(results: Results, _: Pictures) -> str:
-    rows = list(_tidy_rows(results))
+def _tidy_csv(record: Record, _: Pictures) -> str:
+    rows = list(_tidy_rows(record) if isinstance(record, Results) else audit_rows(record))
     return csv_text([list(rows[0]), *(list(row.values()) for row in rows)])
 
 
@@ -78,12 +80,19 @@ def _wide_csv(results: Results, _: Pictures) -> str:
     return table_csv(table)
 
 
-def _markdown(results: Results, _: Pictures) -> str:
-    notes = (f"{markdown_text(note)}\n" for note in closing_notes(results))
-    return "\n".join([*map(markdown, all_tables(results)), *notes])
+def _markdown(record: Record, _: Pictures) -> str:
+    shown = contents(record)
+    opening, closing = (
+        [f"{markdown_text(line)}\n" for line in each] for each in (shown.opening, shown.closing)
+    )
+    return "\n".join([*opening, *map(markdown, shown.tables), *closing])
 
 
-def _page(results: Results, pictures: Pictures) -> str:
+def _main_latex(results: Results, _: Pictures) -> str:
+    return latex(summary_table(by_goal(renamed(results, results.short_names))[0]))
+
+
+def _page(results: Record, pictures: Pictures) -> str:
     from .page import page
 
     return page(results, pictures())
@@ -92,7 +101,7 @@ def _page(results: Results, pictures: Pictures) -> str:
 _RENDERERS: dict[str, Renderer] = {
     ".json": lambda results, _: to_json(results),
     ".md": _markdown,
-    ".tex": lambda results, _: "\n".join(map(latex, all_tables(results))),
+    ".tex": lambda results, _: "\n".join(map(latex, contents(results).tables)),
     ".html": _page,
     ".htm": _page,
     **dict.fromkeys([".csv", ".txt", ".log"], _tidy_csv),
@@ -136,17 +145,22 @@ def reproduction_files(folder: Path) -> Files:
         "results.csv": _tidy_csv,
         "table.csv": _wide_csv,
         "table.md": _markdown,
-        "table.tex": lambda results, _: latex(summary_table(by_goal(results)[0])),
+        "table.tex": _main_latex,
         "report.html": _page,
     }
     return [{folder / name: renderer for name, renderer in files.items()}]
+
+
+def audit_files(folder: Path) -> Files:
+    names = "results.json", "results.csv", "report.html"
+    return [{path: _RENDERERS[path.suffix] for path in map(folder.joinpath, names)}]
 
 
 @dataclass(frozen=True)
 class Unsaved:
     """Results that can be shown first, so that a full disk does not lose them."""
 
-    results: Results
+    results: Record
     files: Files
     pictures: Pictures = lambda: None
 

@@ -17,6 +17,7 @@ class Cell:
     best: bool = False
     starred: bool = False
     caveats: list[Caveat] | None = None  # None in a cell that stands for no figure
+    is_accuracy: bool = False  # The percent is otherwise an attack's success.
 
 
 @dataclass
@@ -61,13 +62,20 @@ class Example:
     after: str
     clean: np.ndarray
     adversarial: np.ndarray
-    perturbation: np.ndarray
-    attribution: np.ndarray | None
+    attribution: np.ndarray | None = None
+
+    @property
+    def magnification(self) -> float:
+        return 127 / max(int(np.abs(self.adversarial.astype(int) - self.clean).max()), 1)
+
+    @property
+    def perturbation(self) -> np.ndarray:
+        change = self.adversarial.astype(float) - self.clean
+        return np.asarray(128 + self.magnification * change, np.uint8)
 
 
 @dataclass(frozen=True)
 class Gallery:
-    run: str
-    model: str  # whose predictions are named
-    magnification: float
+    title: str
     examples: list[Example]
+    model: str = ""  # whose predictions are named

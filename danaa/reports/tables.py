@@ -9,7 +9,7 @@ import numpy as np
 
 from ..checkpoints.catalogue import MODELS
 from ..records.caveats import merged
-from ..records.results import RATES, Rate, Results, Run
+from ..records.results import RATES, Rate, Results, Run, Score
 from .layout import Cell, Table
 
 VOID = "void"
@@ -53,17 +53,19 @@ def perturbation_line(run: Run) -> str:
     return f"Largest perturbation {size}; PSNR {psnr}; SSIM {ssim}."
 
 
+def _rate_cell(score: Score, name: str) -> Cell:
+    """Clean accuracy stands even where the rest is void, and is no outcome to colour."""
+    if name == "clean_accuracy":
+        return Cell(with_interval(score.clean_accuracy).text)
+    return Cell(VOID) if score.void and score.rate(name) else with_interval(score.rate(name))
+
+
 def run_table(run: Run) -> Table:
-    """One folder's rates on each target. Clean accuracy stands even where the rest is void."""
+    """One folder's rates on each target."""
     rows = [
         [
             Cell(score.full_title, starred=score.white_box, caveats=score.caveats),
-            *(
-                Cell(VOID)
-                if score.void and score.rate(name) and name != "clean_accuracy"
-                else with_interval(score.rate(name))
-                for name in rates_of(run)
-            ),
+            *(_rate_cell(score, name) for name in rates_of(run)),
         ]
         for score in run.scores
     ]
@@ -135,35 +137,3 @@ def sweep_tables(results: Results) -> list[Table]:
         )
         for (option, source, attack), points in sweep_points(results).items()
     ]
-
-
-def epsilon_title(results: Results) -> str:
-    return "epsilon" if results.runs[0].threat.norm == "linf" else "L2 epsilon"
-
-
-def verdict_tables(results: Results) -> list[Table]:
-    if len(results.runs) < 2 or not results.verdicts:
-        return []
-    attacked = {point.epsilon for each in results.verdicts for point in each.curve if point.attacks}
-    epsilons, rows = sorted(attacked), []
-    most = max(verdict.curve[-1].attacks for verdict in results.verdicts)
-    for verdict in results.verdicts:
-        points = {point.epsilon: point for point in verdict.curve if not verdict.void}
-        rates = [points[each].accuracy if each in points else None for each in epsilons]
-        rows.append(
-            [
-                Cell(verdict.full_title, caveats=verdict.caveats),
-                Cell(with_interval(verdict.curve[0].accuracy).text),
-                *(Cell(with_interval(rate).text if rate else VOID) for rate in rates),
-            ]
-        )
-    title = (
-        f"Accuracy (%) under the worst of {most} attacks, "
-        f"on the {results.verdicts[0].curve[0].accuracy.total} images that they share"
-    )
-    notes = [
-        "An image counts if it is correct when clean and under every attack within the epsilon. "
-        "A stronger attack may bring this lower."
-    ]
-    header = ["Model", "Clean", *(f"{epsilon_title(results)} {each:g}" for each in epsilons)]
-    return [Table(title, header, rows, notes)]

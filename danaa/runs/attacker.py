@@ -13,7 +13,6 @@ import psutil
 
 from ..attacks import loop
 from ..attacks.attack import Attack
-from ..attacks.cost import UncountableError, cost_of
 from ..attacks.draws import image_keys
 from ..attacks.graphs import Program
 from ..attacks.options import SettingError
@@ -30,6 +29,7 @@ from ..records import manifest as records
 from ..records.manifest import Cost, Flips, Making, Probe, sides
 from ..runtime import Lanes, out_of_memory
 from ..session import Session
+from .programs import Programs
 from .sources import Sources
 
 Batch = Sequence[str | None]  # the image in each slot; None is padding
@@ -55,44 +55,13 @@ def warn_of_stalled(names: Sequence[str]) -> None:
         )
 
 
-class _Programs:
-    """Attacks with one `weights_key`. Several of them weigh the layer only once."""
-
-    def __init__(self, attacks: Sequence[Attack], sources: Sources) -> None:
-        def program(function: Callable[..., Sequence[object]], attack: Attack) -> Program:
-            bound = partial(function, attack, sources.at_layers(attack))
-            return Program(bound, sources.device.is_gpu)
-
-        self.attacks = attacks
-        self._steps = [program(loop.perturb, attack) for attack in attacks]
-        self._weigh = program(loop.weigh, attacks[0]) if len(attacks) > 1 else None
-
-    def __call__(self, *arguments: np.ndarray) -> list[np.ndarray]:
-        """Each attack's images and stalled marks, in turn."""
-        weights = self._weigh(*arguments) if self._weigh else []
-        return [output for steps in self._steps for output in steps(*arguments, *weights)]
-
-    def costs(self, *arguments: np.ndarray) -> Iterator[Cost | None]:
-        """What each attack would cost alone. This traces the programs, and runs nothing."""
-        shared = [self._weigh.traced(*arguments)] if self._weigh else []
-        outputs = [tensor for traced in shared for tensor in traced.outputs]
-        weights = [np.zeros(tensor.shape, tensor.dtype.as_numpy_dtype) for tensor in outputs]
-        for attack, steps in zip(self.attacks, self._steps, strict=True):
-            try:
-                cost = cost_of([*shared, steps.traced(*arguments, *weights)])
-                yield Cost(round(cost.passes, 2), float(f"{cost.gflop:.6g}"))
-            except UncountableError as error:
-                log.info("The cost of %s cannot be counted: %s", attack.name, error)
-                yield None
-
-
 class Attacker:
     """Loaded sources, and the programs traced on them."""
 
     def __init__(self, sources: Sources, session: Session, images: int) -> None:
         self.sources, self.device, self.size = sources, sources.device, sources.size
         self._classifiers = [loop.classifier(each, self.device.is_gpu) for each in sources.networks]
-        self._traced: list[_Programs] = []  # Only the latest is kept.
+        self._traced: list[Programs] = []  # Only the latest is kept.
         self._probe = cache(self._probed)
         self._size_batches(session, images)
 
@@ -232,9 +201,9 @@ class Attacker:
         keys = image_keys(attack.schedule.seed, [(name or "").rpartition("/")[2] for name in batch])
         return [pixels, indices.astype(np.int32), keys]
 
-    def _programs(self, attacks: Sequence[Attack]) -> _Programs:
+    def _programs(self, attacks: Sequence[Attack]) -> Programs:
         if not self._traced or self._traced[0].attacks != attacks:
-            self._traced[:] = [_Programs(attacks, self.sources)]
+            self._traced[:] = [Programs(attacks, self.sources)]
         return self._traced[0]
 
     def costs(self, attacks: Sequence[Attack]) -> list[Cost | None]:
@@ -243,6 +212,14 @@ class Attacker:
         indices = np.zeros((count, len(self.sources.networks)), np.int32)
         with blamed_on(attacks[0].name) if attacks[0].origin else nullcontext():
             return [*self._programs(attacks).costs(pixels, indices, image_keys(0, [""] * count))]
+
+    def follower(
+        self, attacks: Sequence[Attack], positions: Mapping[str, int]
+    ) -> Callable[[], float]:
+        """A way to ask how many of these images' work is done. `costs` must have been counted."""
+        programs, rounds = self._programs(attacks), len([*batches(positions, self.batch_size)])
+        before, share = programs.slots_done(), len(positions) / (rounds * self.batch_size)
+        return lambda: (programs.slots_done() - before) * share
 
     def _each_image(
         self,

@@ -15,7 +15,7 @@ from ..attacks.attack import Attack
 from ..checkpoints.store import Store
 from ..inputs.images import DamagedImageError, encode_png, pixel_digest, read_image
 from ..inputs.labels import Labels
-from ..messages import log, progress, some, warn
+from ..messages import log, moving_progress, some, warn
 from ..parallel import stream
 from ..records.manifest import Image, Invocation, LabelOrigin, Making, Manifest, size_of
 from ..storage import Journal, now, numbered, versions, write_whole
@@ -41,7 +41,9 @@ def _origin(labels: Labels | None) -> LabelOrigin | None:
     if not labels:
         return None
     # Folders that were only guessed to be classes are read afresh by each command.
-    names = None if labels.is_tentative else list(labels.class_names) or None
+    names = (
+        None if labels.is_tentative and labels.by_class_name else list(labels.class_names) or None
+    )
     return LabelOrigin(labels.origin, labels.base or 0, labels.given, names)
 
 
@@ -150,12 +152,13 @@ def _make(runs: Sequence[_Run], attacker: Attacker, inputs: Inputs, labels: Labe
     batches = attacker.attack(
         attacks, pending, lambda name: inputs.read(name, attacker.size), labels, _encode
     )
-    with progress(", ".join(dict.fromkeys(each.name for each in attacks)), len(pending)) as bar:
+    title = ", ".join(dict.fromkeys(each.name for each in attacks))
+    with moving_progress(title, len(pending), attacker.follower(attacks, pending)) as finished:
         for batch in batches:
             for name, results in batch.items():
                 for run, result in zip(runs, results, strict=True):
                     run.save(name, *result)
-            bar.update(len(batch))
+            finished(len(batch))
 
 
 def fill_folders(

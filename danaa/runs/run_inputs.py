@@ -1,6 +1,6 @@
 """The images and labels of a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -46,6 +46,7 @@ class Inputs:
         labels: str | Path | None,
         limit: int | None,
         class_names: ClassNames = None,
+        needs_labels: bool = False,
     ) -> "Inputs":
         whole_number("limit", limit, 1, 10**9)
         files = list_images(folder, "--input_dir")
@@ -65,6 +66,8 @@ class Inputs:
                 f"no image in {folder} can be read: {some(chosen.values())} are damaged or of "
                 "another format"
             )
+        if found and needs_labels:  # Then an image outside the class folders is a fault.
+            replace(found, is_tentative=False).covering(readable)
         return cls(folder, files, hashes, found and found.covering(readable))
 
     def read(self, name: str, size: tuple[int, int]) -> np.ndarray:

@@ -28,7 +28,9 @@ def test_the_page_on_attacks_shows_the_example_files():
 def test_every_documented_command_is_understood():
     text = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
     commands = re.findall(
-        r"^ *danaa ((?:attack|verify|reproduce|models|fetch) .*)", text.replace("\\\n", ""), re.M
+        r"^ *danaa ((?:attack|audit|verify|reproduce|models|fetch) .*)",
+        text.replace("\\\n", ""),
+        re.M,
     )
     assert len(commands) > 15
     for command in commands:

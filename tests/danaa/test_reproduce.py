@@ -1,4 +1,3 @@
-import os
 import re
 import shutil
 import subprocess
@@ -16,6 +15,7 @@ from danaa.models.slim import SlimModel
 from danaa.paper.grid import sharing_weights, variants
 from danaa.reports.layout import Cell, Table
 from danaa.reports.text import csv_text, latex, markdown
+from tests.browser import in_browser, program
 from tests.conftest import QUICK, read_csv, read_json
 from tests.tiny import weights_of, write_checkpoint
 
@@ -171,12 +171,6 @@ def test_refusals_come_before_the_work(reproduce, flags, words):
     assert not Path("out").exists()
 
 
-def program(name):
-    if not shutil.which(name) and not os.environ.get("CI"):
-        pytest.skip(f"needs {name}")
-    return name
-
-
 def compile_latex(table):
     Path("paper.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}\begin{{document}}\input{{{table}}}\end{{document}}"
@@ -229,36 +223,9 @@ def test_the_latex_compiles_and_the_page_opens_in_chromium(reproduce, dataset):
 
     page = Path("out/report.html").read_text()
     assert not re.search(r'(src|href)="(?!data:)', page)
-    probe = (
-        "<script>onload = () => document.title = "
-        "[...document.images].map(i => +(i.naturalWidth > 0)).join('')</script>"
-    )
-    Path("probed.html").write_text(page + probe)
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-    ]
-    flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    flags += [
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        f"--user-data-dir={Path('profile').absolute()}",
-        "--dump-dom",
-    ]
-    dom = subprocess.run(
-        [program("chromium"), *flags, Path("probed.html").absolute().as_uri()],
-        capture_output=True,
-        text=True,
-        timeout=120,
-    ).stdout
-    assert (
-        f"<title>{'1' * (2 + 4 * 4)}</title>" in dom
-    )  # two curves, and four pictures of four images
-    assert "0&lt;b&gt;&amp;_%" in dom and "<b>&amp;" not in dom
+    loaded = in_browser("out/report.html", "[...document.images].map(i => i.naturalWidth > 0)")
+    assert loaded == [True] * (4 * 4)  # four pictures of four images
+    assert "0&lt;b&gt;&amp;_%" in page and "<b>&" not in page
 
 
 @pytest.mark.slow

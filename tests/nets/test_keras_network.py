@@ -204,13 +204,17 @@ def test_other_probabilities_are_only_for_scoring(head):
         (lambda: chain(layers.Conv2D(2, 1)), None, r"\[images, classes\]"),
         (lambda: small(layers.Reshape((-1, 1)), lambda net: ops.softmax(net, 0)), None, "classes"),
         (lambda: small(lambda net: ops.sqrt(net - 2)), None, "NaN"),
-        (lambda: small(layers.Lambda(lambda x: x + tf.random.normal([240]))), None, "random"),
         (lambda: len, None, "expected a Keras model"),
     ],
 )
 def test_refusals(model, size, message):
     with pytest.raises(NetworkError, match=message):
         KerasNetwork(model(), (0, 1), size)
+
+
+def test_a_random_model_is_no_source():
+    model = small(layers.Lambda(lambda x: x + tf.random.normal([240])))
+    assert "random" in KerasNetwork(model, (0, 1)).why_no_gradient
 
 
 def test_a_grey_subclassed_model_that_reads_its_batch_size():

@@ -1,0 +1,1 @@
+"""`danaa audit`: from a user's own model to a verdict."""
