@@ -11,7 +11,7 @@ NAMES = ["Zebra", "ant", "bee", "cat"]  # Capitals sort first, in Keras and torc
 SIDE = 8
 
 
-def problem(channels=3, classes=len(NAMES), each=10):
+def problem(channels=3, classes=4, each=10):
     """Images around a pattern for each class, their labels from 0, and a model's weights."""
     random = np.random.default_rng(0)
     patterns = random.normal(0, 1, (classes, SIDE, SIDE, channels))

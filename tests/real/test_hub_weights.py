@@ -16,6 +16,7 @@ from danaa.attacks.source import Source
 import danaa
 from danaa.inputs.images import BUNDLED_PHOTOS, read_image
 from danaa.session import Session
+from tests.auditing import own
 from tests.conftest import ROOT, read_csv, shared
 
 pytestmark = pytest.mark.real
@@ -141,6 +142,19 @@ def test_the_page_on_the_python_api():
     assert "(4, 35, 35)" in done.stdout
 
 
+def audit_own_models(command, environment):
+    """A softmax Keras model and a PyTorch one, each in one command with the default transfer."""
+    pixels, labels, weights = own.problem()
+    own.keras_model(weights).save("own.keras")
+    flags = ["--input_dir", own.save_folders(pixels, labels), "--output_dir", "out", "--fail_under"]
+    for model, bar, status in ("own.keras@0:1", "50", 0), (own.torch_file(weights), "99", 4):
+        done = subprocess.run([*command, "audit", model, *flags, bar], env=environment)
+        assert done.returncode == status
+        assert "Zebra" in Path("out/report.html").read_text()
+        robust = own.exactly_robust(pixels, labels, weights, 4, "linf").sum()
+        assert own.counts(own.verdict()) == [40, robust] and not own.kinds(own.verdict())
+
+
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_the_main_job_from_an_install_beside_the_users_own_nets_and_attacks(origin, tmp_path):
     source, site, pip = (
@@ -197,6 +211,7 @@ def test_the_main_job_from_an_install_beside_the_users_own_nets_and_attacks(orig
         subprocess.run(command, env=environment, check=True)
         rows = read_csv("outputs/reproduce/results.csv")
         assert [(row["jitter"], row["passes"]) for row in rows] == [("0.1", "5.0"), ("0.2", "5.0")]
+        audit_own_models([site / "bin" / "danaa"], environment)
     script = (
         "import danaa, danaa.nets, numpy\n"
         f"assert danaa.nets.__file__.startswith({str(site)!r})\n"
