@@ -18,7 +18,7 @@ setup(
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",
-    python_requires=">=3.10",
+    python_requires=">=3.10,<3.15",
     packages=[*find_packages(include=["danaa", "danaa.*"]), *MOVED_INSIDE, *WITHIN_THOSE],
     package_dir={"danaa": "danaa", **MOVED_INSIDE},
     package_data={
@@ -46,7 +46,7 @@ setup(
         "tqdm>=4.66",
     ],
     extras_require={
-        "gpu": ["tensorflow[and-cuda]>=2.22,<3"],
+        "gpu": ["tensorflow[and-cuda]>=2.22,<3; sys_platform == 'linux'"],
         "timm": ["timm>=1"],
         "examples": ["torch", "transformers"],
         "peer": ["timm>=1", "torchattack>=1.7.2,<1.8"],

@@ -75,6 +75,6 @@ if __name__ == "__main__":
     tasks = {"demo": demo, "test": test, "lint": lint}
     if len(sys.argv) < 2 or sys.argv[1] not in tasks:
         sys.exit(__doc__)
-    if sys.version_info < (3, 10):  # noqa: UP036  (runs before anything checks the version)
-        sys.exit("danaa needs Python 3.10 or later")
+    if not (3, 10) <= sys.version_info < (3, 15):
+        sys.exit("danaa needs Python 3.10 to 3.14, for which TensorFlow has wheels")
     tasks[sys.argv[1]](sys.argv[2:])

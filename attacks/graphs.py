@@ -1,6 +1,7 @@
 """Loops and calls that TensorFlow runs fast and repeatably, with and without XLA."""
 
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -10,6 +11,10 @@ from .options import SettingError
 
 Tensors = Sequence[Tensor]
 tracing_for_xla = ContextVar("tracing_for_xla", default=False)
+
+
+class XlaWarning(UserWarning):
+    """The result is the same without XLA, but it comes more slowly."""
 
 
 def _rewriter_config() -> bytes:
@@ -89,17 +94,20 @@ class Program:
     """A function from tensors to a tuple of tensors, traced once for each shape of input."""
 
     def __init__(self, function: Callable[..., Tensors], xla: bool = False) -> None:
+        self._body, self._tracing = function, threading.Lock()
+        self._choose(xla)
+
+    def _choose(self, xla: bool) -> None:
         def trace(*inputs: Tensor) -> Tensors:
             before = tracing_for_xla.set(xla)
             try:
-                return function(*inputs)
+                return self._body(*inputs)
             finally:
                 tracing_for_xla.reset(before)
 
         self.function = tf.function(trace, autograph=False, jit_compile=xla)
-        self._xla = xla
+        self.is_xla = xla
         self._traced: dict[tuple[Any, ...], Any] = {}
-        self._tracing = threading.Lock()
 
     def traced(self, *arrays: Any) -> Any:
         """The concrete function that runs on arrays of these shapes."""
@@ -111,7 +119,15 @@ class Program:
         return self._traced[shapes]
 
     def __call__(self, *arrays: Any) -> list[Any]:
-        """Take and return NumPy arrays."""
+        """Take and return NumPy arrays. A program that XLA cannot compile runs without it."""
         traced, inputs = self.traced(*arrays), [tf.constant(array) for array in arrays]
-        outputs = traced(*inputs) if self._xla else _call(traced, inputs)
-        return [output.numpy() for output in outputs]
+        if not self.is_xla:
+            return [output.numpy() for output in _call(traced, inputs)]
+        try:
+            return [output.numpy() for output in traced(*inputs)]
+        except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
+            reason = error.message.strip().partition("\n")[0][:200]
+        warnings.warn(f"XLA failed, so this runs without it: {reason}", XlaWarning, stacklevel=2)
+        with self._tracing:
+            self._choose(xla=False)
+        return self(*arrays)

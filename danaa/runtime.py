@@ -5,26 +5,29 @@ import math
 import os
 import platform
 import re
-import shutil
-import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from . import cards, limits
+from .limits import cores
 from .messages import InputError, log, warn
-from .parallel import cores
 
 MAX_BATCH, MAX_IMAGE_SIZE = 4096, 2048
-_MOST_LANES = 4
+_MOST_LANES = 4  # with one core each
+_CORES_IN_A_WIDE_LANE = 4
 _CPU_IMAGES_AT_ONCE = 10
-_CPU_ACTIVATION_BYTES = 900_000_000  # keeps the whole process under 3 GB
-_GPU_MIB_PER_IMAGE = 400
+_CPU_ACTIVATION_BYTES = 900_000_000  # This keeps the whole process under 3 GB.
+_BASE_BYTES = 1_300_000_000  # for TensorFlow and a source's weights
+_PEAK_OVER_ACTIVATIONS = 3
+_LEAST_ADDRESS_SPACE = 8 * 2**30
+_GPU_BYTES_PER_IMAGE = 400 * 2**20  # where a model's own need is not known
+_UNKNOWN_CARD_MEBIBYTES = 4096
 _LARGEST_GPU_BATCH = 100
 # What a batch costs besides its images, in images: repacking weights, or launching kernels.
 _CPU_BATCH_COST, _GPU_BATCH_COST = 0.33, 16
@@ -38,6 +41,7 @@ class Device:
     has_bfloat16: bool
     images_at_once: int  # by default, over all lanes
     lanes: int  # batches computed at once
+    activation_bytes: int = _CPU_ACTIVATION_BYTES  # what the images under way may keep
 
     @property
     def workers(self) -> int:
@@ -56,22 +60,14 @@ class Device:
     def batch_size(self, wanted: int | None, images: int, bytes_per_image: int = 0) -> int:
         """The wanted size, or the quickest that fits. Padding costs as much as an image."""
         at_once = self.images_at_once
-        if bytes_per_image and not self.is_gpu:
-            at_once = min(at_once, _CPU_ACTIVATION_BYTES // bytes_per_image)
+        if bytes_per_image:
+            most = _LARGEST_GPU_BATCH if self.is_gpu else at_once
+            at_once = min(most, self.activation_bytes // bytes_per_image)
         overhead = _GPU_BATCH_COST if self.is_gpu else _CPU_BATCH_COST
         return wanted or min(
             range(1, max(1, at_once // self.lanes) + 1),
             key=lambda size: math.ceil(images / (size * self.lanes)) * (size + overhead),
         )
-
-
-def _nvidia_memory() -> list[int]:
-    """MiB of each card that the driver reports, whether or not TensorFlow can use it."""
-    if not shutil.which("nvidia-smi"):
-        return []
-    query = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
-    answer = subprocess.run(query, capture_output=True, text=True, check=False)
-    return [int(line) for line in answer.stdout.splitlines() if line.strip().isdigit()]
 
 
 @contextmanager
@@ -120,9 +116,19 @@ def _collector_paused() -> Iterator[None]:
 
 @cache
 def tensorflow() -> Any:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    is_fresh = "tensorflow" not in sys.modules
+    if is_fresh and (limit := limits.address_space() or math.inf) < _LEAST_ADDRESS_SPACE:
+        raise InputError(
+            f"`ulimit -v` allows {limit / 2**30:.1f} GiB of addresses, and TensorFlow reserves far "
+            f"more than it uses; allow {_LEAST_ADDRESS_SPACE >> 30} GiB or more, and limit memory "
+            "with a cgroup or --batch_size"
+        )
+    is_quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0"
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    with _stderr_held_back(), _collector_paused():
+    os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # --GPU_ID then counts as nvidia-smi.
+    if is_fresh and platform.machine() == "x86_64":  # By itself it takes oneDNN on few CPUs.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    with _stderr_held_back() if is_quiet else nullcontext(), _collector_paused():
         import tensorflow as tf
 
         tf.config.list_physical_devices()
@@ -138,26 +144,51 @@ def suits_a_lane_per_core(images: int, batch_size: int | None, core_count: int) 
     return fits and -batches % core_count <= _SHARING_COST * batches
 
 
-def _cpu(tf: Any) -> Device:
-    one_thread_each = tf.config.threading.get_intra_op_parallelism_threads() == 1
+def _cpu(one_thread_each: bool) -> Device:
     facts = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     model = re.search(r"model name\s*: (.*)", facts)
     onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "1").lower() not in ("0", "false")
+    is_held_back = re.fullmatch(
+        "SSE41|AVX|AVX2.*|AVX512_CORE(_VNNI)?", os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
+    )
+    # One small batch cannot keep many cores busy, so a large machine takes several at once.
+    wide_lanes = max(1, cores() // _CORES_IN_A_WIDE_LANE)
+    share = max(1, wide_lanes / 2)
+    room = max(0, limits.memory() - _BASE_BYTES) / _PEAK_OVER_ACTIVATIONS
     return Device(
         name=f"CPU {model[1] if model else platform.machine()}, {cores()} cores",
         is_gpu=False,
-        has_bfloat16=onednn and bool(re.search(r"\b(avx512|amx)_bf16\b", facts)),
-        images_at_once=_CPU_IMAGES_AT_ONCE,
-        lanes=min(cores(), _MOST_LANES) if one_thread_each else 1,
+        has_bfloat16=onednn
+        and not is_held_back
+        and bool(re.search(r"\b(avx512|amx)_bf16\b", facts)),
+        images_at_once=int(_CPU_IMAGES_AT_ONCE * share),
+        lanes=min(cores(), _MOST_LANES) if one_thread_each else wide_lanes,
+        activation_bytes=int(min(_CPU_ACTIVATION_BYTES * share, room)),
+    )
+
+
+@cache
+def _gpu(name: str, capability: tuple[int, int]) -> Device:
+    """Its free memory is read once, before TensorFlow has taken any."""
+    cards.check_install(capability)
+    card = cards.chosen_card()
+    free = 2**20 * ((card and card.free_mebibytes) or _UNKNOWN_CARD_MEBIBYTES)
+    return Device(
+        name=f"GPU {name}",
+        is_gpu=True,
+        has_bfloat16=capability >= (8, 0),
+        images_at_once=max(1, min(free // _GPU_BYTES_PER_IMAGE, _LARGEST_GPU_BATCH)),
+        lanes=1,
+        activation_bytes=free // _PEAK_OVER_ACTIVATIONS,
     )
 
 
 @cache
 def _warn_of_unused_gpu() -> None:
-    if os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") and _nvidia_memory():
+    if os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") and cards.cards():
         log.warning(
-            "An NVIDIA GPU is present but TensorFlow cannot use it, so this runs on the CPU. "
-            'Check --GPU_ID, or install the CUDA libraries with: pip install ".[gpu]"'
+            "An NVIDIA GPU is present but TensorFlow cannot use it, so this runs on the CPU: %s",
+            cards.why_unused(),
         )
 
 
@@ -166,39 +197,24 @@ def start(images: int = 1, batch_size: int | None = None) -> Device:
     tf = tensorflow()
     if gpus := tf.config.get_visible_devices("GPU"):
         details = tf.config.experimental.get_device_details(gpus[0])
-        fitting = min(_nvidia_memory(), default=8192) // _GPU_MIB_PER_IMAGE
-        return Device(
-            name=f"GPU {details.get('device_name', gpus[0].name)}",
-            is_gpu=True,
-            has_bfloat16=details.get("compute_capability", (0, 0)) >= (8, 0),
-            images_at_once=max(1, min(fitting, _LARGEST_GPU_BATCH)),
-            lanes=1,
+        return _gpu(
+            details.get("device_name", gpus[0].name), details.get("compute_capability", (0, 0))
         )
     _warn_of_unused_gpu()
-    if _process.is_ours and suits_a_lane_per_core(images, batch_size, cores()):
+    is_narrow = suits_a_lane_per_core(images, batch_size, cores())
+    # TensorFlow would start a thread for every core that it sees, whatever the quota.
+    if _process.is_ours and (is_narrow or cores() < limits.visible_cores()):
         with suppress(RuntimeError):  # A user's file may have run TensorFlow as it loaded.
-            tf.config.threading.set_intra_op_parallelism_threads(1)
-    _process.is_ours = False  # threads are fixed once TensorFlow has run
-    return _cpu(tf)
+            tf.config.threading.set_intra_op_parallelism_threads(1 if is_narrow else cores())
+    _process.is_ours = False  # Threads are fixed once TensorFlow has run.
+    return _cpu(tf.config.threading.get_intra_op_parallelism_threads() == 1)
 
 
-class Lanes:
-    """Lets only so many threads compute at once, and explains running out of memory."""
-
-    def __init__(self, count: int, batch_size: int) -> None:
-        self._free, self._batch_size = threading.Semaphore(count), batch_size
-
-    @contextmanager
-    def computing(self) -> Iterator[None]:
-        try:
-            with self._free:
-                yield
-        except (MemoryError, tensorflow().errors.ResourceExhaustedError) as error:
-            raise out_of_memory(self._batch_size) from error
-
-
-def out_of_memory(batch_size: int) -> InputError:
-    return InputError(f"out of memory with {batch_size} images at a time; lower --batch_size")
+def is_gpu_fault(error: Exception) -> bool:
+    tf = sys.modules.get("tensorflow")
+    return bool(
+        tf and isinstance(error, tf.errors.OpError) and tf.config.get_visible_devices("GPU")
+    )
 
 
 @contextmanager

@@ -9,12 +9,13 @@ from tests.conftest import ROOT
 
 # From the lowest up. Names in one entry may not import each other.
 LAYERS = [
-    {"nets", "checkpoints", "attacks", "defaults", "parallel"},
-    {"messages"},
+    {"nets", "checkpoints", "attacks", "defaults", "limits"},
+    {"messages", "parallel"},
+    {"cards"},
     {"runtime", "storage", "worker", "inputs"},
-    {"attack_choice", "records"},
+    {"attack_choice", "records", "lanes"},
     {"probes", "reports"},
-    {"models"},
+    {"models", "doctor"},
     {"session"},
     {"runs"},
     {"evaluation"},

@@ -147,7 +147,7 @@ def run_audit(
         pixels = max(math.prod(specimens.size), math.prod(target.size or ()))
         fitting = device.images_at_once * _USUAL_PIXELS // pixels
         batch_size = batch_size or max(1, min(fitting, _LARGEST_BATCH, len(specimens.names)))
-        predictor.set_batch_size(batch_size)
+        predictor.batch_size = batch_size
         with runtime.exact_float32():
             predictor.try_out(sample)
             specimens.channels = target.channels(specimens.size)

@@ -152,3 +152,15 @@ def fetch(names: list[str], checkpoint_dir: str | None = None, weights: Preferen
     if nips2017.NAME in wanted:
         print_lines([f"{nips2017.NAME}: {nips2017.fetch()} (use --input_dir {nips2017.NAME})"])
     return 0
+
+
+def doctor() -> int:
+    from ..doctor import LEAST_AGREEMENT, agreement, facts
+
+    print_lines(f"{topic}: {fact}" for topic, fact in facts())
+    is_sound = (share := agreement()) >= LEAST_AGREEMENT
+    verdict = "as it should" if is_sound else "which is too few; use --GPU_ID -1"
+    print_lines(
+        [f"Check: the GPU's program gives the CPU's result on {share:.1%} of values, {verdict}"]
+    )
+    return 0 if is_sound else 1

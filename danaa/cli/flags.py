@@ -163,14 +163,18 @@ def _add_weights(parser: Parser, one_file: bool = False) -> None:
     )
 
 
+def _add_gpu(parser: Any) -> None:
+    parser.add_argument(
+        "--GPU_ID", metavar="ID", help="sets CUDA_VISIBLE_DEVICES; -1 keeps to the CPU"
+    )
+
+
 def _add_hardware(parser: Parser, attacking: bool) -> None:
     group = parser.add_argument_group("hardware")
     group.add_argument(
         "--batch_size", type=int, metavar="N", help="images at a time (default: to suit the device)"
     )
-    group.add_argument(
-        "--GPU_ID", metavar="ID", help="sets CUDA_VISIBLE_DEVICES; -1 keeps to the CPU"
-    )
+    _add_gpu(group)
     if attacking:
         group.add_argument(
             "--precision",
@@ -464,6 +468,7 @@ def build_parser() -> Parser:
         ("report", _report, "show saved results again, or write them in another format"),
         ("models", _models, "list the models and what is on disk, or one model's layers"),
         ("fetch", _fetch, "download checkpoints or the NIPS 2017 images"),
+        ("doctor", _add_gpu, "show the device and libraries, and check one small attack there"),
     ):
         add_flags(
             commands.add_parser(

@@ -61,6 +61,11 @@ def _run(command: str, flags: dict[str, Any]) -> int:
         _say(f"error: {place}{error.strerror or error}. Put that right. {_way_on(flags)}")
     except MemoryError:
         _say("error: out of memory; lower --batch_size")
+    except Exception as error:
+        if not runtime.is_gpu_fault(error):
+            raise
+        reason = str(error).split("[[")[0].strip().rpartition("\n")[2]
+        _say(f"error: the GPU failed: {reason}. Try `danaa doctor`, or --GPU_ID -1 for the CPU")
     finally:
         log.removeHandler(narrator)
         log.setLevel(logging.NOTSET)

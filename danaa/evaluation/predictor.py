@@ -12,11 +12,12 @@ import numpy as np
 from .. import __version__
 from ..inputs.classes import top_labels
 from ..inputs.images import Size, pixel_digest, resize
+from ..lanes import Lanes
 from ..messages import InputError, progress
 from ..models.model import Classifier, Model
 from ..parallel import chunks, stream
 from ..probes import probe_images
-from ..runtime import Device, Lanes
+from ..runtime import Device
 from ..storage import Journal, digest_of
 from .defenses import Defense
 from .image_sets import Picture
@@ -36,13 +37,9 @@ class Predictor:
         self, target: Model, device: Device, batch_size: int, kept_in: Path | None = None
     ) -> None:
         self.target, self._device, self._kept_in = target, device, kept_in
-        self.set_batch_size(batch_size)
+        self.batch_size, self._lanes = batch_size, Lanes(device.lanes if target.is_graph else 1)
         self._classify: Classifier | None = None
         self._probed: dict[Size, np.ndarray] = {}
-
-    def set_batch_size(self, batch_size: int) -> None:
-        self._batch_size = batch_size
-        self._lanes = Lanes(self._device.lanes if self.target.is_graph else 1, batch_size)
 
     def load(self) -> Classifier:
         self._classify = self._classify or self.target.classifier(self._device)
@@ -56,9 +53,8 @@ class Predictor:
     def _checked_scores(self, classify: Classifier, pixels: np.ndarray) -> np.ndarray:
         target, count = self.target, len(pixels)
         if target.is_graph:
-            pixels = np.pad(pixels, [(0, self._batch_size - count), (0, 0), (0, 0), (0, 0)])
-        with self._lanes.computing():
-            scores = classify(pixels)
+            pixels = np.pad(pixels, [(0, self.batch_size - count), (0, 0), (0, 0), (0, 0)])
+        scores: np.ndarray = self._lanes.run(classify, pixels)
         if scores.ndim != 2 or len(scores) != len(pixels) or scores.shape[1] < 2:
             raise InputError(
                 f"{target.name} gave scores shaped {scores.shape} for {len(pixels)} images; "
@@ -90,7 +86,7 @@ class Predictor:
             ]
             return places, self._checked_scores(classify, np.stack(pixels))
 
-        batches = (batch for each in by_size.values() for batch in chunks(each, self._batch_size))
+        batches = (batch for each in by_size.values() for batch in chunks(each, self.batch_size))
         return stream(one_batch, batches, self._device.workers)
 
     def scores(self, pictures: Sequence[Picture], defense: Defense | None = None) -> np.ndarray:

@@ -9,8 +9,8 @@ from itertools import zip_longest
 from typing import Any, TypeVar
 
 import numpy as np
-import psutil
 
+from .. import limits
 from ..attacks import loop
 from ..attacks.attack import Attack
 from ..attacks.draws import image_keys
@@ -21,13 +21,13 @@ from ..inputs.images import DamagedImageError, pixel_digest
 from ..inputs.labels import Labels, are_of_other_classes, settle
 from ..inputs.sampling import spread
 from ..inputs.target_classes import TargetClasses, choose_target_classes
+from ..lanes import Lanes, out_of_memory
 from ..messages import blamed_on, log, some, warn
 from ..models.model import check_classes
 from ..parallel import chunks, stream
 from ..probes import probe_images, summarise
 from ..records import manifest as records
 from ..records.manifest import Cost, Flips, Making, Probe, sides
-from ..runtime import Lanes, out_of_memory
 from ..session import Session
 from .programs import Programs
 from .sources import Sources
@@ -69,9 +69,10 @@ class Attacker:
         held = [network.activation_bytes for network in self.sources.networks]
         self.batch_size = self.device.batch_size(session.wanted_batch, images, sum(held))
         # Linux kills a process that outgrows memory, with no chance to explain.
-        if not self.device.is_gpu and self.batch_size * max(held) > psutil.virtual_memory().total:
+        if not self.device.is_gpu and self.batch_size * max(held) > limits.memory():
             raise out_of_memory(self.batch_size)
-        self._lanes = Lanes(self.device.lanes, self.batch_size)
+        fitting = self.device.activation_bytes // max(1, self.batch_size * sum(held))
+        self._lanes = Lanes(min(self.device.lanes, max(2, fitting)))
         self.damaged: dict[str, str] = {}
 
     def for_images(self, session: Session, images: int) -> "Attacker":
@@ -92,8 +93,7 @@ class Attacker:
         return names, pixels
 
     def _scores(self, pixels: np.ndarray, source: int = 0) -> np.ndarray:
-        with self._lanes.computing():
-            return self._classifiers[source](pixels)
+        return np.asarray(self._lanes.run(self._classifiers[source], pixels))
 
     def _logits(self, names: Sequence[str], read: Reader, source: int = 0) -> dict[str, np.ndarray]:
         def one_batch(batch: Batch) -> list[tuple[str | None, np.ndarray]]:
@@ -235,8 +235,7 @@ class Attacker:
             if all(name is None for name in present):
                 return {}
             arguments = self._arguments(attack, present, pixels, labels)
-            with self._lanes.computing():
-                outputs = program(*arguments)
+            outputs = self._lanes.run(program, *arguments)
             return {
                 name: finish(*row)
                 for name, *row in zip(present, *outputs, strict=True)
