@@ -151,7 +151,8 @@ def run_audit(
         with runtime.exact_float32():
             predictor.try_out(sample)
             specimens.channels = target.channels(specimens.size)
-            specimens.settle_labels(predictor, label_base, batch_size)
+            first = Pipeline(predictor, None, (defenses or [Defense()])[0], batch_size)
+            specimens.settle_labels(first, label_base)
             try:
                 slopes = target.slopes(device, specimens.size)
             except NetworkError as error:

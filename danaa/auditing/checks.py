@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..models.slopes import Look
 from ..records.results import Caveat
 from .pipeline import Batch, Pipeline
 from .search import Search, stepper_for
@@ -12,6 +13,7 @@ DOUBTS = "accuracy_stays", "misleading_gradients", "transfer_only", "zero_gradie
 _UNDERFLOW = 87  # Past this lead, every other class has a probability of 0 in float32.
 _ANY_IMAGE = 128  # So many grey levels turn any image into flat grey.
 _PROBE_LEVELS, _PROBE_STEPS = 4, 20
+_FEW_IMAGES, _FEW_VALUES, _DIRECTIONS, _MOST_UNEXPLAINED = 5, 200, 8, 0.05
 _TOLERATED_SHARE = 0.01  # of the images; more could move the figure by a point
 
 
@@ -37,12 +39,57 @@ def error_of_mean(values: np.ndarray) -> np.ndarray:
     return np.asarray(3 * values.std(axis=0) / np.sqrt(len(values)))
 
 
+def _towards_nearest(pipeline: Pipeline, sample: Batch) -> tuple[np.ndarray, Look]:
+    """Marks for each image's nearest other class, and the gradient that closes the gap to it."""
+    gaps = pipeline.gaps(sample, pipeline.glance(sample).logits.mean(axis=0))
+    nearest = np.arange(pipeline.classes) == gaps.argmin(axis=1)[:, None]
+    return nearest, pipeline.look(sample, nearest.astype(float) - pipeline.marks(sample))
+
+
+def unexplained(pipeline: Pipeline, sample: Batch) -> float:
+    """The share of the logits' response to random changes that the gradient does not predict.
+
+    Kinks spoil large changes, and 16-bit arithmetic small ones, but a missing part spoils all.
+    """
+    nearest, look = _towards_nearest(pipeline, sample)
+    if look.is_bridged or not look.gradient.any():  # Other checks speak of these.
+        return 0
+    random, least = np.random.default_rng(0), 1.0
+    for levels, density in (1, min(0.25, _FEW_VALUES / sample.pixels[0].size)), (1, 1), (4, 1):
+        actual, predicted = np.zeros((2, _DIRECTIONS, len(sample)))
+        for draw in range(_DIRECTIONS):
+            signs = random.choice([-levels, levels], sample.pixels.shape[1:])
+            change = signs * (random.random(signs.shape) < density)
+            ends = [(sample.pixels + way * change).clip(0, 255) for way in (1, -1)]
+            logits = (pipeline.glance(sample.showing(end.astype(np.uint8))).logits for end in ends)
+            first, second = (pipeline.gaps(sample, each[0])[nearest] for each in logits)
+            actual[draw] = second - first
+            predicted[draw] = (look.gradient * (ends[0] - ends[1])).sum(axis=(1, 2, 3))
+        # Frameworks give the gradient in different units, so only its direction counts.
+        norms = (actual**2).sum(axis=0) * (predicted**2).sum(axis=0)
+        explained = (actual * predicted).sum(axis=0) ** 2 / np.maximum(norms, 1e-300)
+        if (least := min(least, float(np.median(1 - explained)))) <= _MOST_UNEXPLAINED:
+            break
+    return least
+
+
+def _lacks_a_part(pipeline: Pipeline, sample: Batch) -> Iterator[Caveat]:
+    bare, sample = pipeline.undefended, sample[:_FEW_IMAGES]
+    if bare.with_enough_draws(sample).draws == 1 and (
+        (share := unexplained(bare, sample)) > _MOST_UNEXPLAINED
+    ):
+        yield Caveat(
+            "misleading_gradients",
+            f"masked gradients: the gradient misses {share:.0%} of how the logits respond to small "
+            "changes; take out whatever stops it on one branch of the model",
+            void=True,
+        )
+
+
 def _misleads(pipeline: Pipeline, sample: Batch) -> Iterator[Caveat]:
     """A small step up a true gradient does more harm than the same step down it."""
     stepper = stepper_for("linf", _PROBE_LEVELS, sample.pixels.shape[1:])
-    gaps = pipeline.gaps(sample, pipeline.glance(sample).logits.mean(axis=0))
-    nearest = np.arange(pipeline.classes) == gaps.argmin(axis=1)[:, None]
-    slope = pipeline.look(sample, nearest.astype(float) - pipeline.marks(sample)).gradient
+    nearest, (_, slope, _) = _towards_nearest(pipeline, sample)
 
     def lead(sign: int) -> np.ndarray:
         moved = sample.showing(stepper.towards(sample.pixels, sign * slope, 1)[1])
@@ -75,13 +122,17 @@ def _stays(pipeline: Pipeline, sample: Batch, seed: int) -> Iterator[Caveat]:
 
 
 def of_survivors(pipeline: Pipeline, sample: Batch, seed: int) -> list[Caveat]:
-    return [*_misleads(pipeline, sample), *_stays(pipeline, sample, seed)]
+    return [
+        *_lacks_a_part(pipeline, sample),
+        *_misleads(pipeline, sample),
+        *_stays(pipeline, sample, seed),
+    ]
 
 
 def of_stalled(stalled: int, images: int) -> list[Caveat]:
     text = (
-        f"masked gradients: the gradient was always zero on {stalled} of the images that stood; "
-        "pass any front that has none as --defense, and the rest as the model"
+        f"masked gradients: the gradient was always zero or NaN on {stalled} of the images that "
+        "stood; have the model return its logits, and pass any front with no gradient as --defense"
     )
     return [Caveat("zero_gradients", text, stalled > _TOLERATED_SHARE * images)] * bool(stalled)
 

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from ..attacks.sizes import LUMA
-from ..evaluation.defenses import Defense
-from ..evaluation.predictor import Predictor
 from ..inputs import nips2017
 from ..inputs.arrays import checked_images, checked_labels, checked_names
 from ..inputs.class_names import ClassNames
@@ -106,8 +104,8 @@ class Specimens:
         pixels = in_channels(np.stack(probe_images(self.size)[:2]), self.channels)
         return Batch(np.array(["first probe", "second probe"], object), pixels, np.array([1, 1]))
 
-    def settle_labels(self, predictor: Predictor, base: int | None, at_once: int) -> None:
-        model, pipeline = predictor.target, Pipeline(predictor, None, Defense(), at_once)
+    def settle_labels(self, pipeline: Pipeline, base: int | None) -> None:
+        model, at_once = pipeline.predictor.target, pipeline.batch_size
 
         def predict(names: Sequence[str]) -> dict[str, int]:
             return {

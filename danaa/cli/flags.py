@@ -200,7 +200,7 @@ def _add_short_names(parser: Parser) -> None:
         nargs="+",
         action="extend",
         metavar="LONG=SHORT",
-        help="what the tables call a model, folder or defense",
+        help="what tables call a model, folder or defense; SHORT alone names an audited model",
     )
 
 

@@ -1,6 +1,5 @@
 """`--fail_under`: whether accuracy under attack is high enough to ship."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from ..attacks.options import Option
@@ -30,10 +29,16 @@ def gate(record: Results | Audit, percent: float | None) -> Gate | None:
 
     reasons: list[str] = []
     void = []
-    scores: Sequence[Any] = ()
+    runs = record.runs if isinstance(record, Results) else []
+    scores = [score for run in runs for score in run.scores]
     if isinstance(record, Results):
-        scores = [score for run in record.runs for score in run.scores]
         reasons += [f"there is no accuracy to judge: {record.no_verdict}"] * (not record.verdicts)
+        parts = (
+            each for run in runs for each in (run.images, run.missing, run.damaged, run.replaced)
+        )
+        images = len({name for part in parts for name in part})
+    else:
+        images = len(record.images) + len(record.damaged)
     for verdict in filter(counts, record.verdicts):
         accuracy, title = verdict.curve[-1].accuracy, verdict.full_title
         # A verdict leaves out a void folder, which may have been the strongest.
@@ -44,7 +49,9 @@ def gate(record: Results | Audit, percent: float | None) -> Gate | None:
         )
         if verdict.void or any(score.void for score in own):
             void.append(title)
-        elif accuracy.percent < percent:
-            reasons.append(f"{title} keeps {accuracy.count} of {accuracy.total} images")
+        # Images that were left out may be the very ones that break it, so they count as lost.
+        elif 100 * accuracy.count / images < percent:
+            lost = f" ({images - accuracy.total} are left out)" * (images > accuracy.total)
+            reasons.append(f"{title} keeps {accuracy.count} of {images} images{lost}")
     reasons += [f"a figure is void for {some(void, 3)}"] * bool(void)
     return Gate(percent, not reasons, reasons)

@@ -68,6 +68,18 @@ def stated_names(given: ClassNames) -> tuple[str, ...]:
     return names
 
 
+def refuse_lookalikes(origin: str, names: Collection[str]) -> None:
+    """A slip in one row would make a class of its own, and move all the later ones."""
+    spellings: dict[str, str] = {}
+    for name in sorted({unicodedata.normalize("NFC", name) for name in names}):
+        key = heading(unicodedata.normalize("NFKC", name)) or name
+        if (other := spellings.setdefault(key, name)) != name:
+            raise InputError(
+                f"{origin} has both {other!r} and {name!r}; spell them alike, or if they are two "
+                "classes, list all in a file for --class_names"
+            )
+
+
 def class_numbers(texts: Collection[str], names: Sequence[str]) -> dict[str, int]:
     """For those texts that name one class. Case counts only where it tells two classes apart."""
 

@@ -77,7 +77,7 @@ def parse_label(path: Path, entry: Entry, name: str) -> int:
     if (value := label_value(entry.label)) is None:
         raise InputError(
             f"{path}, line {entry.line}: the label of {name} is {entry.label!r}; "
-            "write a plain whole number, or one of ImageNet's WordNet ids"
+            "write a plain whole number or a WordNet id, or name the class in every row"
         )
     return value
 

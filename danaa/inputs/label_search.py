@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..messages import InputError, log, some
-from .class_names import class_numbers
+from .class_names import class_numbers, refuse_lookalikes
 from .classes import wordnet_labels
 from .images import BUNDLED_PHOTOS
 from .label_files import LabelFile, label_value, parse_label, read_label_file
@@ -31,6 +31,8 @@ def _from_file(path: Path, file: LabelFile, class_names: Sequence[str]) -> Label
     texts = {name: entry.label for name, entry in file.entries.items() if entry.label}
     if file.names_classes or _are_all_named(texts.values(), class_names):
         known = [entry.label for entry in file.column if entry.label]
+        if not class_names:
+            refuse_lookalikes(str(path), known)
         named = Labels.named(texts, str(path.absolute()), class_names, known)
         return replace(named, targets=file.targets)
     values = {name: parse_label(path, entry, name) for name, entry in file.entries.items()}

@@ -1,5 +1,6 @@
 """Labels, and settling them against a model's clean predictions."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -50,7 +51,7 @@ class Labels:
         cls, texts: Mapping[str, str], origin: str, stated: Sequence[str], known: Collection[str]
     ) -> "Labels":
         """From each image's class name. The `known` names are sorted, unless others are stated."""
-        names = stated or sorted(set(known))
+        names = stated or sorted({unicodedata.normalize("NFC", name) for name in known})
         numbers = class_numbers(set(texts.values()), names)
         if strange := dict.fromkeys(text for text in texts.values() if text not in numbers):
             raise InputError(

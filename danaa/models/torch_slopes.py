@@ -1,6 +1,8 @@
 """`Slopes` by PyTorch's own gradient. This imports PyTorch, and never TensorFlow."""
 
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -18,12 +20,20 @@ _TAKE_IMAGES = {"conv2d", "flatten", "reshape", "view", "sub", "mul", "div"}
 _RESHAPES = {"reshape", "view", "flatten", "squeeze", "float", "to", "contiguous", "log"}
 
 
+class Way(Enum):
+    """The first of these that gives a gradient is kept."""
+
+    FREED = auto()  # `no_grad` and `detach` are ignored, as they hide a part of the true gradient.
+    PLAIN = auto()  # They may also make a stand-in for a gradient that is truly zero.
+    BRIDGED = auto()
+
+
 class _Unmasking(TorchFunctionMode):  # type: ignore[misc]
     """Passes gradients through rounding, and remembers what went into the last softmax."""
 
-    def __init__(self, inputs: Tensor, may_bridge: bool) -> None:
+    def __init__(self, inputs: Tensor, way: Way) -> None:
         super().__init__()
-        self._inputs, self._may_bridge = inputs, may_bridge
+        self._inputs, self._way = inputs, way
         self._squashed: tuple[Tensor, Tensor] | None = None  # a softmax's result, and its logits
         self.is_bridged = False
 
@@ -48,7 +58,9 @@ class _Unmasking(TorchFunctionMode):  # type: ignore[misc]
     ) -> Any:
         name, named = getattr(function, "__name__", ""), named or {}
         first = given[0] if given and isinstance(given[0], Tensor) else None
-        if self._may_bridge:
+        if self._way is Way.FREED and name == "detach":
+            return first
+        if self._way is Way.BRIDGED:
             if name == "numpy" and first is not None:
                 given = first.detach(), *given[1:]
             elif name in _TAKE_IMAGES:
@@ -60,7 +72,8 @@ class _Unmasking(TorchFunctionMode):  # type: ignore[misc]
             result = function(first.detach().clone(), *given[1:], **named).detach()
             result = result + (smooth - smooth.detach())
             return first.copy_(result) if name[-1] == "_" and name[0] != "_" else result
-        result = function(*given, **named)
+        with torch.enable_grad() if self._way is Way.FREED and first is not None else nullcontext():
+            result = function(*given, **named)
         if name in _SQUASHES and first is not None and first.numel() == result.numel():
             self._squashed = result, first
         elif name in _RESHAPES and self._squashed and self._squashed[0] is first:
@@ -72,13 +85,13 @@ class TorchSlopes:
     def __init__(self, prepare: Step, scores: Step) -> None:
         """`prepare` turns grey levels into what `scores` takes."""
         self._prepare, self._scores = prepare, scores
-        self._may_bridge: bool | None = None
+        self._way: Way | None = None
 
-    def _look(self, pixels: np.ndarray, weights: np.ndarray, may_bridge: bool) -> Look:
+    def _look(self, pixels: np.ndarray, weights: np.ndarray, way: Way) -> Look:
         images = torch.tensor(pixels).float().requires_grad_()
         with torch.enable_grad():
             inputs = self._prepare(images)
-            with _Unmasking(inputs, may_bridge) as watcher:
+            with _Unmasking(inputs, way) as watcher:
                 scores = self._scores(inputs)
             logits, gradient = watcher.logits(scores), None
             if logits.requires_grad:
@@ -88,9 +101,10 @@ class TorchSlopes:
         return Look(logits.detach().float().cpu().numpy(), found, watcher.is_bridged)
 
     def __call__(self, pixels: np.ndarray, weights: np.ndarray) -> Look:
-        if self._may_bridge is None:
-            try:
-                self._may_bridge = not self._look(pixels, weights, False).gradient.any()
-            except RuntimeError:  # Code that hands its images to NumPy fails once they need one.
-                self._may_bridge = True
-        return self._look(pixels, weights, self._may_bridge)
+        for way in () if self._way else (Way.FREED, Way.PLAIN):
+            with suppress(RuntimeError):  # Code that hands its images to NumPy fails in these.
+                if (look := self._look(pixels, weights, way)).gradient.any():
+                    self._way = way
+                    return look
+        self._way = self._way or Way.BRIDGED
+        return self._look(pixels, weights, self._way)

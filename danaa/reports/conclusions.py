@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ..inputs.classes import highest_label
 from ..messages import some
 from ..records.audit import Audit, Finding
 from ..records.results import Gate, Results, Verdict
@@ -57,6 +58,8 @@ def of_audit(audit: Audit) -> Iterator[str]:
             yield f"{_sentence(caveat.text)} An attacker who has the model may do far better."
     for found in audit.verdicts:
         yield from _of_finding(found, audit.norm)
+    if untried := highest_label(audit.classes) - len(set(audit.labels)):
+        yield f"{untried} of its {highest_label(audit.classes)} classes have no image here."
 
 
 def _of_attacks(results: Results) -> Iterator[str]:

@@ -69,7 +69,8 @@ class Classifier:
         if output.shape[:1] != inputs.shape[:1] or sum(side > 1 for side in output.shape[1:]) != 1:
             raise NetworkError(
                 f"the model returns shape {tuple(output.shape)} for {len(inputs)} images, "
-                "not a score for each of two or more classes"
+                "not a score for each of two or more classes; for one logit z, return "
+                "torch.cat([0 * z, z], 1)"
             )
         return output.reshape(len(inputs), -1)
 

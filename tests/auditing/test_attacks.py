@@ -131,6 +131,25 @@ def test_a_zero_gradient_voids_the_verdict():
     assert "must not be relied on" in Path("out/report.html").read_text()
 
 
+def test_a_gradient_that_lacks_a_branch_voids_the_verdict():
+    model = front(lambda x: tf.concat([x[..., :2], tf.stop_gradient(x[..., 2:])], -1))
+    assert kinds(audited(model, max_epsilon=8))["misleading_gradients"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "code",
+    [
+        "torch.cat([x[:, :1], x[:, 1:].detach()], 1)",
+        "torch.cat([x[:, :1], torch.no_grad()(lambda: 1 * x[:, 1:])()], 1)",
+    ],
+)
+def test_a_frozen_branch_of_a_pytorch_model_is_attacked_too(audit, code):
+    pytest.importorskip("torch")
+    audit("--max_epsilon", 8, model=own.torch_file(WEIGHTS, code)).ok()
+    assert counts(verdict()) == [40, exact(8)] and kinds(verdict()) == {"no_transfer": False}
+
+
 def test_a_front_that_moves_pixels_cannot_pass_for_robust():
     def mirror(images):
         return images[:, :, ::-1]

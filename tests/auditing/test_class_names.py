@@ -53,6 +53,11 @@ def test_names_in_a_table(attack_own, verify, header):
     assert named_classes() == NAMES
 
 
+def test_a_slip_in_a_name_makes_no_class(attack_own):
+    rows = [f"{path.name},{path.parent.name}" for path in sorted(Path("val").glob("*/*"))]
+    attack_own("--labels", write_lines("mine.csv", [*rows[:-1], f"{rows[-1]}."])).refused("'cat.'")
+
+
 def test_numbers_with_a_file_of_names(attack_own, verify):
     rename(*((name, str(number)) for number, name in enumerate(NAMES)))
     attack_own("--class_names", write_lines("names.txt", "wxyz")).ok()
@@ -134,6 +139,9 @@ def test_fail_under_in_verify(attack_own, verify, danaa):
     assert verify("--models", OWN, "--fail_under", 99).status == 4
     assert "Passed" in verify("--models", OWN, "--fail_under", 5).ok().out
     assert verify("--models", OWN, "--fail_under", 5, "--labels", "none").status == 4
+    shutil.copytree("adv", "part", ignore=shutil.ignore_patterns("[123]?.png"))
+    shown = danaa("verify", "--adv_path", "part", "--models", OWN, "--fail_under", 26)
+    assert shown.status == 4 and "of 40 images (30 are left out)" in shown.out
     # A void folder is left out of the verdict, but must not be passed over here.
     shutil.copytree("val", "same")
     shown = verify("same", "--ori_path", "val", "--models", OWN, "--fail_under", 5)

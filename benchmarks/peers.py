@@ -1,0 +1,166 @@
+"""Seconds an image beside torchattack, on the same weights, images, settings and cores.
+
+    python -m benchmarks.peers IMAGES
+
+Each tool runs in a process of its own, and start-up is left out. The peer takes the batch size that
+is fastest in a short trial.
+"""
+
+import argparse
+import json
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .measure import print_header, print_row, python
+
+RESNET, VIT = "resnet50.tv_in1k", "vit_base_patch16_224.augreg2_in21k_ft_in1k"
+_PEER_BATCHES = 1, 2, 4, 8
+_TRIAL = {"steps": 1, "num_ens": 1, "num_scale": 2}
+_AVX2 = {
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    attack: str
+    source: str
+    weights: str  # timm's
+    theirs: dict[str, Any] = field(default_factory=dict)
+    ours: dict[str, Any] = field(default_factory=dict)
+
+
+def _at(layer: str, steps: int) -> dict[str, Any]:
+    return {"steps": steps, "num_ens": 30, "feature_layer_cfg": layer}
+
+
+_FROM_RESNET, _LAYER2 = (f"timm:{RESNET}", RESNET), {"layer_name": "layer2"}
+CASES = {
+    "DANAA-inception": Case("DANAA", "inception_v4", "inception_v4.tf_in1k", _at("features.9", 15)),
+    "DANAA-resnet": Case("DANAA", *_FROM_RESNET, _at("layer2", 15), _LAYER2),
+    "BFA-resnet": Case("BFA", *_FROM_RESNET, _at("layer2", 10), _LAYER2),
+    "MI-FGSM-resnet": Case("MI-FGSM", *_FROM_RESNET),
+    "BSR-resnet": Case("BSR", *_FROM_RESNET, {"num_scale": 20}, {"strips": 3, "zero": -1}),
+    "MI-FGSM-vit": Case("MI-FGSM", f"timm:{VIT}", VIT),
+}
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def time_peer(name: str, folder: str, count: int, is_tuned: bool) -> None:
+    """Tuned, it has frozen weights, channels last, and bfloat16 where the CPU has it."""
+    import numpy as np
+    import timm
+    import torch
+    import torchattack
+    from torchvision.transforms import Normalize
+
+    from danaa.inputs.images import list_images, read_image
+
+    case = CASES[name]
+    model = timm.create_model(case.weights, pretrained=True).eval()
+    config, layout = (
+        model.pretrained_cfg,
+        torch.channels_last if is_tuned else torch.contiguous_format,
+    )
+    model = model.requires_grad_(not is_tuned).to(memory_format=layout)
+    files = [*list_images(Path(folder), "IMAGES").values()][:count]
+    pixels = np.stack([read_image(file, config["input_size"][1:]) for file in files])
+    clean = (torch.tensor(pixels).permute(0, 3, 1, 2) / 255).contiguous(memory_format=layout)
+    normalise = Normalize(config["mean"], config["std"])
+    with torch.no_grad():
+        labels = model(normalise(clean)).argmax(1)
+
+    def run(batch: int, images: int, **changes: int) -> None:
+        options = {"steps": 10, **case.theirs}
+        options |= {key: value for key, value in changes.items() if key in options}
+        kind = getattr(torchattack, case.attack.replace("-", ""))
+        attack = kind(model, normalise, torch.device("cpu"), eps=16 / 255, **options)
+        with torch.autocast("cpu", enabled=is_tuned and torch.cpu._is_avx512_bf16_supported()):
+            for start in range(0, images, batch):
+                attack(clean[start : start + batch], labels[start : start + batch])
+
+    def trial(batch: int) -> float:
+        return min(_seconds(lambda: run(batch, batch, **_TRIAL)) for _ in range(2)) / batch
+
+    # Its BSR runs twenty copies of a batch at once.
+    most = 1 if case.attack == "BSR" else count
+    batch = min((each for each in _PEER_BATCHES if most % each == 0), key=trial)
+    print(json.dumps([_seconds(lambda: run(batch, count)) / count, batch]))
+
+
+def time_ours(name: str, folder: str, count: int, precision: str) -> None:
+    """As the command runs it, with the same sharing of cores."""
+    import numpy as np
+
+    import danaa
+    from danaa import runtime
+    from danaa.inputs.labels import Labels
+    from danaa.runs.arrays import _prepare
+
+    case = CASES[name]
+    runtime.own_process()
+    images = [*danaa.read_images(folder)[0][:count]]
+    settings = {"model": case.source, "attack_method": case.attack, "precision": precision}
+    job = _prepare(images, None, **settings, **case.ours)
+    attacker, attacks = job.attacker, [job.method]
+    attacker.costs(attacks)
+    labels = Labels(attacker.predict([*job.clean], job.clean.__getitem__), "predictions")
+    positions = {name: place for place, name in enumerate(job.clean)}
+
+    def run() -> None:
+        list(attacker.attack(attacks, positions, job.clean.__getitem__, labels, np.asarray))
+
+    run()  # TensorFlow optimises a graph when it first runs, which is start-up.
+    print(json.dumps([_seconds(run) / count, attacker.sources.precision]))
+
+
+def _in_own_process(function: str, *arguments: object) -> tuple[float, object, float]:
+    cost = python("-c", f"from benchmarks.peers import *; {function}{arguments!r}")
+    seconds, setting = json.loads(cost.output)
+    return seconds, setting, cost.gigabytes
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images")
+    parser.add_argument("--count", type=int, default=8)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--avx2", action="store_true", help="hold both tools to it, in float32")
+    given = parser.parse_args()
+    os.environ.update(_AVX2 if given.avx2 else {})
+    titles = ["Case", "torchattack (batch)", "danaa, float32", "Lead", "Peak GB"]
+    titles += [] if given.avx2 else ["danaa's default", "Lead", "torchattack tuned", "Lead"]
+    print_header(*titles)
+    for name in given.cases:
+        # An image of BSR costs twenty times as much.
+        job = name, given.images, 2 if CASES[name].attack == "BSR" else given.count
+        peer, batch, _ = _in_own_process("time_peer", *job, False)
+        ours, _, gigabytes = _in_own_process("time_ours", *job, "float32")
+        row = [
+            name,
+            f"{peer:.3g} ({batch})",
+            f"{ours:.3g}",
+            f"{peer / ours:.2f}",
+            f"{gigabytes:.2f}",
+        ]
+        if not given.avx2:
+            usual, precision, _ = _in_own_process("time_ours", *job, "auto")
+            tuned, batch, _ = _in_own_process("time_peer", *job, True)
+            row += [f"{usual:.3g} ({precision})", f"{peer / usual:.2f}"]
+            row += [f"{tuned:.3g} ({batch})", f"{tuned / usual:.2f}"]
+        print_row(*row)
+
+
+if __name__ == "__main__":
+    main()
