@@ -14,7 +14,21 @@ _WRITE_MODEL = (
     "import pathlib, sys; from tests.tiny import *; "
     "write_checkpoint(pathlib.Path(sys.argv[1]), weights_of(ARCHITECTURE))"
 )
+_WRITE_OWN = (
+    "import sys; from tests.auditing import own; own.SIDE = 48; "
+    "pixels, labels, weights = own.problem(each=int(sys.argv[2]) // 4); "
+    "own.save_folders(pixels, labels, folder=sys.argv[1]); "
+    "own.keras_model(weights).save(f'{sys.argv[1]}.keras')"
+)
 _SIDE = 75
+
+
+def _audit(scratch: str, count: int) -> None:
+    """Of a linear model, at a budget that breaks most of its images."""
+    python("-c", _WRITE_OWN, images := Path(scratch, f"own-{count}"), count)
+    flags = "--input_dir", images, "--output_dir", f"{images}-audit", "--sources", "none"
+    cost = python("-m", "danaa", "audit", f"{images}.keras@0:1", "--max_epsilon", 16, *flags)
+    print_row("audit", count, f"{cost.seconds:.1f}", f"{cost.gigabytes:.3f}")
 
 
 def main() -> None:
@@ -47,6 +61,7 @@ def main() -> None:
             for command, flags in (("attack", attack), ("verify", ["--models", "tiny"])):
                 cost = python("-m", "tests.tiny", command, "--output_dir", adversarial, *flags)
                 print_row(command, count, f"{cost.seconds:.1f}", f"{cost.gigabytes:.3f}")
+            _audit(scratch, count)
 
 
 if __name__ == "__main__":

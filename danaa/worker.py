@@ -38,16 +38,21 @@ class Worker:
             env=os.environ | {"NVIDIA_TF32_OVERRIDE": "0"},
         )
         weakref.finalize(self, _stop, self._process)
-        self._ask((name, make, arguments))
+        # It is not waited for here, so that the caller can start TensorFlow meanwhile.
+        self._is_made = False
+        self._send((name, make, arguments))
 
-    def _ask(self, request: object) -> Any:
-        assert self._process.stdin and self._process.stdout
+    def _send(self, request: object) -> None:
+        assert self._process.stdin
+        with suppress(BrokenPipeError):  # The answer then shows that it has ended.
+            pickle.dump(request, self._process.stdin)
+            self._process.stdin.flush()
+
+    def _answer(self) -> Any:
+        assert self._process.stdout
         try:
-            with self._lock:
-                pickle.dump(request, self._process.stdin)
-                self._process.stdin.flush()
-                answer = pickle.load(self._process.stdout)
-        except (EOFError, BrokenPipeError) as error:
+            answer = pickle.load(self._process.stdout)
+        except EOFError as error:
             raise InputError(
                 f"{self._name} ended its process, with status {self._process.wait()}; "
                 "if it ran out of memory, lower --batch_size"
@@ -57,7 +62,12 @@ class Worker:
         return answer
 
     def call(self, method: str, *arguments: Any) -> Any:
-        return self._ask((method, arguments))
+        with self._lock:
+            if not self._is_made:
+                self._is_made = True
+                self._answer()
+            self._send((method, arguments))
+            return self._answer()
 
 
 def serve() -> None:

@@ -1,14 +1,15 @@
 """A network's graph, traced once with placeholders for its weights, and copied for each use."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
 import tensorflow as tf
 
 from .fast.conv_gradient import OVERRIDE
-from .fast.rewrites import rewritten
+from .fast.rewrites import rewritten, tilings
+from .fast.winograd import Tiling
 from .interface import Network
 
 ANY_SIZE = "any_size"  # names ops that take any image whose sides are multiples of the next
@@ -60,6 +61,21 @@ class BlueprintNetwork(Network):
             name: tf.Variable(tf.cast(value, blueprint.parameters[name].dtype), trainable=False)
             for name, value in values
         }
+        self._tiled_lengths: Collection[int] = ()
+        self._tiled_kernels: dict[str, tf.Variable] = {}
+
+    def use_winograd(self, lengths: Collection[int]) -> None:
+        self._tiled_lengths = lengths if self._blueprint.dtype == "float32" else ()
+
+    def _tiled_kernel(self, conv: tf.Operation, tiling: Tiling) -> tf.Variable:
+        if conv.name not in self._tiled_kernels:
+            name = next(
+                n for n, each in self._blueprint.parameters.items() if each is conv.inputs[1]
+            )
+            with tf.init_scope():
+                kernel = tiling.transformed(self._variables[name].numpy())
+                self._tiled_kernels[conv.name] = tf.Variable(kernel, trainable=False)
+        return self._tiled_kernels[conv.name]
 
     def _ops(self, names: Sequence[str]) -> Sequence[str]:
         """The blueprint's ops that have these names."""
@@ -90,7 +106,13 @@ class BlueprintNetwork(Network):
             for name, placeholder in blueprint.parameters.items()
             if placeholder.op.name in used
         }
-        nodes = rewritten(operations, names, blueprint.dtype, self._for_xla)
+        # The transforms are made for the blueprint's own size.
+        lengths = self._tiled_lengths if tuple(images.shape[1:]) == self.input_shape else ()
+        tiled = dict(tilings(operations, lengths, images.shape[0] or 1))
+        for conv, tiling in tiled.items():
+            inputs[f"{conv.name}/kernel:0"] = self._tiled_kernel(conv, tiling).value()
+        by_name = {conv.name: tiling for conv, tiling in tiled.items()}
+        nodes = rewritten(operations, names, blueprint.dtype, self._for_xla, by_name)
         graph_def = tf.compat.v1.GraphDef(node=nodes, versions=blueprint.graph.graph_def_versions)
         wanted = [f"{name}:0" for name in names]
         with images.graph.gradient_override_map({} if self._for_xla else OVERRIDE):

@@ -136,6 +136,7 @@ def run_audit(
     shown = checked_short_names(
         short_names, [target.name, *(each.name for each in defenses)], target.name
     )
+    target.begin_loading()
     specimens = Specimens.gather(input_dir, labels, class_names, limit)
     folder = Path(output_dir or f"outputs/audit-{folder_name([usual_short_name(target.name)])}")
     transfer = Transfer(session, from_models, specimens, threat, seed, folder / ".transfer")

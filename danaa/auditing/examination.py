@@ -28,7 +28,7 @@ from .specimens import Specimens
 from .transfer import Transfer
 from .white_box import Outcome
 
-_SAMPLE, _CHECKED, _TRIED_BY_TRANSFER = 8, 24, 8
+_SAMPLE, _CHECKED, _TRIED_BY_TRANSFER = 8, 24, 4
 _TIE = 1e-3  # Margins that differ by this share are equal.
 
 
@@ -189,7 +189,7 @@ class Examination:
             broken = nearer = 0
             if not is_in_doubt:
                 nearest = sorted(names, key=lambda name: self._outcomes[epsilon][name].margin)
-                broken, nearer = self._transfer("quick", epsilon, nearest[:_TRIED_BY_TRANSFER])
+                broken, nearer = self._transfer("fast", epsilon, nearest[:_TRIED_BY_TRANSFER])
                 is_in_doubt = bool(broken or nearer)
             if is_in_doubt and standing():
                 log.info("Transfer to the %d images that stand at %g", len(standing()), epsilon)

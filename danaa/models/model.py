@@ -35,6 +35,9 @@ class Model(ABC):
     def check(self) -> None:  # noqa: B027  (most models check themselves on creation)
         """Find faults before any long work. This runs after TensorFlow has started."""
 
+    def begin_loading(self) -> None:  # noqa: B027  (most models need TensorFlow first)
+        """Start what can go on in another process, ahead of `classifier`."""
+
     def version(self) -> Hashable:
         """Equal for as long as a loaded network can stand for this model."""
         return object()

@@ -61,6 +61,7 @@ def _still_a_target() -> Iterator[None]:
 class _Hosted(Model):
     """A target runs where it was made. A PyTorch source is imported from there, once."""
 
+    _begun: Call | None = None
     _scoring: Callable[[], "partial[Any] | None"] = staticmethod(lambda: None)
 
     @abstractmethod
@@ -71,8 +72,11 @@ class _Hosted(Model):
         if weights.input_size:
             self.size = weights.input_size[1], weights.input_size[2]
 
+    def begin_loading(self) -> None:
+        self._begun = self._start()
+
     def classifier(self, device: Device) -> Classifier:
-        call = self._start()
+        call, self._begun = self._begun or self._start(), None
         self._describe(call("weights"))
         self._scoring = weakref.ref(classify := partial(call, "scores"))
         return classify

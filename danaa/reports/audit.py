@@ -23,9 +23,9 @@ def audit_tables(audit: Audit) -> list[Table]:
         ]
         notes = ["Each attack takes only the images that still stand."]
         notes += [
-            "`quick` is a trial, on the images nearest to falling. Unless white-box came nearer on "
+            "`fast` is a trial, on the images nearest to falling. Unless white-box came nearer on "
             "each of them, `best` follows on all."
-        ] * any(each.attack.endswith("quick") for each in found.attempts)
+        ] * any(each.attack.endswith("fast") for each in found.attempts)
         header = ["Attack", epsilon, "Images", "Broken"]
         tables += [Table(f"What was tried: {found.full_title}", header, rows, notes)] * bool(rows)
     return tables

@@ -80,7 +80,7 @@ def test_it_resumes_but_never_for_other_weights_or_images(audit, weights, monkey
 
 def test_transfer_is_a_trial_while_white_box_is_stronger(audit, tiny_models):
     audit(sources="tiny").ok()
-    assert attempts(verdict())[-1] == ("transfer, quick", 8) and not kinds(verdict())
+    assert attempts(verdict())[-1] == ("transfer, fast", 4) and not kinds(verdict())
     audit("--transfer_all", "--limit", 4, sources="tiny").ok()
     assert attempts(verdict())[-1] == ("transfer, best", counts(verdict())[1])
 
