@@ -81,6 +81,9 @@ def time_peer(name: str, folder: str, count: int, is_tuned: bool) -> None:
     with torch.no_grad():
         labels = model(normalise(clean)).argmax(1)
 
+    # With frozen weights, its BFA finds no gradient unless the images ask for one.
+    clean.requires_grad_(is_tuned and case.attack == "BFA")
+
     def run(batch: int, images: int, **changes: int) -> None:
         options = {"steps": 10, **case.theirs}
         options |= {key: value for key, value in changes.items() if key in options}

@@ -117,8 +117,8 @@ def _collector_paused() -> Iterator[None]:
 
 @cache
 def tensorflow() -> Any:
-    is_fresh = "tensorflow" not in sys.modules
-    if is_fresh and (limit := limits.address_space() or math.inf) < _LEAST_ADDRESS_SPACE:
+    limit = limits.address_space() or math.inf
+    if "tensorflow" not in sys.modules and limit < _LEAST_ADDRESS_SPACE:
         raise InputError(
             f"`ulimit -v` allows {limit / 2**30:.1f} GiB of addresses, and TensorFlow reserves far "
             f"more than it uses; allow {_LEAST_ADDRESS_SPACE >> 30} GiB or more, and limit memory "
@@ -127,8 +127,6 @@ def tensorflow() -> Any:
     is_quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0"
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # --GPU_ID then counts as nvidia-smi.
-    if is_fresh and platform.machine() == "x86_64":  # By itself it takes oneDNN on few CPUs.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     with _stderr_held_back() if is_quiet else nullcontext(), _collector_paused():
         import tensorflow as tf
 

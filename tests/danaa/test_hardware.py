@@ -179,8 +179,7 @@ def test_a_large_machine_has_a_lane_for_each_four_cores(monkeypatch):
 
 
 def in_a_shell(before):
-    code = "from danaa import runtime; import os; runtime.start()\n"
-    code += "print(os.environ['TF_ENABLE_ONEDNN_OPTS'])"
+    code = "from danaa import runtime; runtime.start()"
     environment = {key: value for key, value in os.environ.items() if not key.startswith("TF_")}
     command = ["bash", "-c", f'{before} "$0" -c "$1"', sys.executable, code]
     return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
@@ -191,6 +190,6 @@ def test_too_few_addresses_are_refused_before_tensorflow_aborts():
 
 
 @pytest.mark.slow
-def test_tensorflows_log_can_be_seen_and_onednn_is_on():
-    quiet, loud = map(in_a_shell, ["", "TF_CPP_MIN_LOG_LEVEL=0"])
-    assert (quiet.stdout, quiet.stderr) == ("1\n", "") and "oneDNN" in loud.stderr
+def test_tensorflows_log_can_be_seen():
+    quiet, loud = map(in_a_shell, ["", "TF_CPP_MIN_LOG_LEVEL=0 TF_ENABLE_ONEDNN_OPTS=1"])
+    assert (quiet.returncode, quiet.stderr) == (0, "") and "oneDNN" in loud.stderr
