@@ -42,7 +42,6 @@ class Device:
     images_at_once: int  # by default, over all lanes
     lanes: int  # batches computed at once
     activation_bytes: int = _CPU_ACTIVATION_BYTES  # what the images under way may keep
-    winograd_lengths: tuple[int, ...] = ()  # of the kernels for which that is faster here
 
     @property
     def workers(self) -> int:
@@ -148,8 +147,7 @@ def _cpu(one_thread_each: bool) -> Device:
     model = re.search(r"model name\s*: (.*)", facts)
     onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "1").lower() not in ("0", "false")
     limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
-    has_avx512 = "avx512f" in facts and not re.fullmatch("SSE41|AVX|AVX2.*", limit)
-    is_held_back = not has_avx512 or limit in ("AVX512_CORE", "AVX512_CORE_VNNI")
+    is_held_back = re.fullmatch("SSE41|AVX|AVX2.*|AVX512_CORE(_VNNI)?", limit)
     # One small batch cannot keep many cores busy, so a large machine takes several at once.
     wide_lanes = max(1, cores() // _CORES_IN_A_WIDE_LANE)
     share = max(1, wide_lanes / 2)
@@ -163,8 +161,6 @@ def _cpu(one_thread_each: bool) -> Device:
         images_at_once=int(_CPU_IMAGES_AT_ONCE * share),
         lanes=min(cores(), _MOST_LANES) if one_thread_each else wide_lanes,
         activation_bytes=int(min(_CPU_ACTIVATION_BYTES * share, room)),
-        # With wider vectors, 3x3 kernels gain no more than their transforms cost.
-        winograd_lengths=(7,) if has_avx512 else (3, 7),
     )
 
 

@@ -1,7 +1,7 @@
 """A network's graph, traced once with placeholders for its weights, and copied for each use."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from .fast.conv_gradient import OVERRIDE
 from .fast.rewrites import rewritten, tilings
-from .fast.winograd import Tiling
+from .fast.winograd import transformed
 from .interface import Network
 
 ANY_SIZE = "any_size"  # names ops that take any image whose sides are multiples of the next
@@ -61,19 +61,19 @@ class BlueprintNetwork(Network):
             name: tf.Variable(tf.cast(value, blueprint.parameters[name].dtype), trainable=False)
             for name, value in values
         }
-        self._tiled_lengths: Collection[int] = ()
+        self._may_tile = False
         self._tiled_kernels: dict[str, tf.Variable] = {}
 
-    def use_winograd(self, lengths: Collection[int]) -> None:
-        self._tiled_lengths = lengths if self._blueprint.dtype == "float32" else ()
+    def use_winograd(self) -> None:
+        self._may_tile = self._blueprint.dtype == "float32" and not self._for_xla
 
-    def _tiled_kernel(self, conv: tf.Operation, tiling: Tiling) -> tf.Variable:
+    def _tiled_kernel(self, conv: tf.Operation) -> tf.Variable:
         if conv.name not in self._tiled_kernels:
             name = next(
                 n for n, each in self._blueprint.parameters.items() if each is conv.inputs[1]
             )
             with tf.init_scope():
-                kernel = tiling.transformed(self._variables[name].numpy())
+                kernel = transformed(self._variables[name].numpy())
                 self._tiled_kernels[conv.name] = tf.Variable(kernel, trainable=False)
         return self._tiled_kernels[conv.name]
 
@@ -107,10 +107,9 @@ class BlueprintNetwork(Network):
             if placeholder.op.name in used
         }
         # The transforms are made for the blueprint's own size.
-        lengths = self._tiled_lengths if tuple(images.shape[1:]) == self.input_shape else ()
-        tiled = dict(tilings(operations, lengths, images.shape[0] or 1))
-        for conv, tiling in tiled.items():
-            inputs[f"{conv.name}/kernel:0"] = self._tiled_kernel(conv, tiling).value()
+        may_tile = self._may_tile and tuple(images.shape[1:]) == self.input_shape
+        tiled = dict(tilings(operations if may_tile else []))
+        inputs |= {f"{conv.name}/kernel:0": self._tiled_kernel(conv).value() for conv in tiled}
         by_name = {conv.name: tiling for conv, tiling in tiled.items()}
         nodes = rewritten(operations, names, blueprint.dtype, self._for_xla, by_name)
         graph_def = tf.compat.v1.GraphDef(node=nodes, versions=blueprint.graph.graph_def_versions)

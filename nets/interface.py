@@ -1,7 +1,7 @@
 """What every network offers, whichever framework it was written in."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -43,8 +43,8 @@ class Network(ABC):
         """Return the shortest usual name that resolves to this layer."""
         return name
 
-    def use_winograd(self, lengths: Collection[int]) -> None:  # noqa: B027  (a user's ops stay)
-        """Allow less arithmetic, and coarser rounding, for kernels of these lengths."""
+    def use_winograd(self) -> None:  # noqa: B027  (a user's ops stay)
+        """Allow less arithmetic with coarser rounding, which suits attacking but not scoring."""
 
     def shapes_at(self, share: float, names: Sequence[str]) -> Sequence[tuple[int, ...]]:
         """The shape of an input near this share of each side, and then of these layers for it.

@@ -91,18 +91,14 @@ def _keep_sums_apart(nodes: Nodes) -> None:
             )
 
 
-def tilings(
-    operations: Sequence[tf.Operation], lengths: Collection[int], images: int
-) -> Iterator[tuple[tf.Operation, Tiling]]:
-    """The convolutions, with kernels of these lengths, that Winograd's transform speeds up."""
+def tilings(operations: Sequence[tf.Operation]) -> Iterator[tuple[tf.Operation, Tiling]]:
+    """The convolutions that Winograd's transform speeds up."""
     for conv in (op for op in operations if op.type == "Conv2D"):
         grid, kernel = (tensor.shape.as_list() for tensor in conv.inputs)
         steps = {*conv.get_attr("strides"), *conv.get_attr("dilations")}
-        is_plain = steps == {1} and conv.get_attr("padding") == b"SAME" and all(grid[1:3])
-        if is_plain and max(kernel[:2]) in lengths:
-            tiling = Tiling((grid[1], grid[2]), tuple(kernel))
-            if tiling.pays(images):
-                yield conv, tiling
+        tiling = Tiling((grid[1], grid[2]), tuple(kernel))
+        if steps == {1} and conv.get_attr("padding") == b"SAME" and tiling.pays:
+            yield conv, tiling
 
 
 def _tile(nodes: Nodes, name: str, tiling: Tiling) -> None:

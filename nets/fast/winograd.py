@@ -1,7 +1,8 @@
-"""Winograd's minimal filtering (Lavin and Gray, CVPR 2016), as matrix products.
+"""Winograd's minimal filtering (Lavin and Gray, CVPR 2016), for 1x7 and 7x1 kernels.
 
-A convolution becomes a transform of every tile, one product for each point, and a transform back.
-TensorFlow's gradient of those ops is the same scheme transposed, and saves as much.
+A convolution becomes a transform of every tile, one matrix product for each point, and a transform
+back. TensorFlow's gradient of those ops is the same scheme transposed, and saves as much.
+A 3x3 kernel gains too little to pay for its transforms.
 """
 
 import math
@@ -12,51 +13,35 @@ import numpy as np
 
 from .nodes import Chain
 
-_POINTS = 0, 1, -1, 2, -2, 1 / 2, -1 / 2, 4 / 3, -3 / 4, 3 / 4, -4 / 3  # and infinity
-_MOST_OUTPUTS = {3: 7, 7: 6}  # of a tile, by the kernel's length; more would round too coarsely
-# Below these it is slower: the transforms outweigh the products, or the weights' traffic does.
-_LEAST_CHANNELS, _LEAST_ROWS, _LONGEST_SIDE = 96, 12, 36
+TAPS = 7
+_OUTPUTS = 6  # of a tile; more would round too coarsely
+_PLACES = 0, 1, -1, 2, -2, 1 / 2, -1 / 2, 4 / 3, -3 / 4, 3 / 4, -4 / 3  # and infinity
+_POINTS = _OUTPUTS + TAPS - 1
+# Outside these, the transforms outweigh what the products save.
+_LEAST_CHANNELS, _SIDES = 96, range(2 * _OUTPUTS - 1, 6 * _OUTPUTS + 1)
 
 
-def _powers(points: int, terms: int) -> np.ndarray:
+def _powers(terms: int) -> np.ndarray:
     """Evaluates a polynomial at the points."""
-    finite = np.vander(_POINTS[: points - 1], terms, increasing=True)
-    return np.vstack([finite, np.eye(terms)[-1]])
-
-
-@dataclass(frozen=True)
-class Axis:
-    """One side of the grid, cut into tiles."""
-
-    side: int
-    taps: int
-    outputs: int
-
-    @classmethod
-    def of(cls, side: int, taps: int) -> "Axis":
-        tiles = max(math.ceil(side / _MOST_OUTPUTS[taps]), 2)
-        return cls(side, taps, math.ceil(side / tiles))
-
-    @property
-    def points(self) -> int:
-        return self.outputs + self.taps - 1
-
-    @property
-    def tiles(self) -> int:
-        return math.ceil(self.side / self.outputs)
+    return np.vstack([np.vander(_PLACES, terms, increasing=True), np.eye(terms)[-1]])
 
 
 @cache
-def _transforms(axis: Axis) -> tuple[np.ndarray, np.ndarray]:
+def _transforms(side: int) -> tuple[np.ndarray, np.ndarray]:
     """From a side to every tile's points, with the zero padding left out, and back."""
-    points, step = axis.points, axis.outputs
-    there = np.zeros((points, axis.tiles, axis.tiles * step + axis.taps - 1))
-    back = np.zeros((axis.tiles * step, points, axis.tiles))
-    for tile, start in enumerate(range(0, axis.side, step)):
-        there[:, tile, start : start + points] = np.linalg.inv(_powers(points, points)).T
-        back[start : start + step, :, tile] = _powers(points, step).T
-    there = there[..., axis.taps // 2 :][..., : axis.side]
-    return there.reshape(-1, axis.side), back[: axis.side].reshape(axis.side, -1)
+    tiles = math.ceil(side / _OUTPUTS)
+    there = np.zeros((_POINTS, tiles, tiles * _OUTPUTS + TAPS - 1))
+    back = np.zeros((tiles * _OUTPUTS, _POINTS, tiles))
+    for tile, start in enumerate(range(0, side, _OUTPUTS)):
+        there[:, tile, start : start + _POINTS] = np.linalg.inv(_powers(_POINTS)).T
+        back[start : start + _OUTPUTS, :, tile] = _powers(_OUTPUTS).T
+    return there[..., TAPS // 2 :][..., :side].reshape(-1, side), back[:side].reshape(side, -1)
+
+
+def transformed(kernel: np.ndarray) -> np.ndarray:
+    """The kernel as [points, inputs, outputs]."""
+    found = _powers(TAPS).astype(np.float32) @ kernel.reshape(TAPS, -1)
+    return np.asarray(found.reshape(_POINTS, *kernel.shape[2:]))
 
 
 @dataclass(frozen=True)
@@ -67,54 +52,20 @@ class Tiling:
     kernel_shape: tuple[int, int, int, int]
 
     @property
-    def axes(self) -> list[Axis]:
-        pairs = zip(self.grid, self.kernel_shape, strict=False)
-        return [Axis.of(side, taps) for side, taps in pairs if taps > 1]
-
-    def pays(self, images: int) -> bool:
-        if self.kernel_shape[:2] not in ((3, 3), (1, 7), (7, 1)):
-            return False
-        places = math.prod(self.grid) / math.prod(each.side for each in self.axes)
-        rows = images * places * math.prod(each.tiles for each in self.axes)
-        fits = min(self.grid) >= 7 and max(self.grid) <= _LONGEST_SIDE
-        return fits and min(self.kernel_shape[2:]) >= _LEAST_CHANNELS and rows >= _LEAST_ROWS
-
-    def transformed(self, kernel: np.ndarray) -> np.ndarray:
-        """[points, inputs, outputs]"""
-        factors = [_powers(each.points, each.taps) for each in self.axes]
-        both = np.kron(*factors) if len(factors) == 2 else factors[0]
-        found = both.astype(np.float32) @ kernel.reshape(both.shape[1], -1)
-        return np.asarray(found.reshape(-1, *kernel.shape[2:]))
-
-    def _products(self, chain: Chain, kernel: str) -> None:
-        """Its name tells a count of cost what the direct convolution would have taken."""
-        direct = math.prod(each.side * each.taps for each in self.axes)
-        own = math.prod(each.points * each.tiles for each in self.axes)
-        chain.reshape(math.prod(each.points for each in self.axes), -1, self.kernel_shape[2])
-        chain.times(kernel, f"counts_{direct}_for_{own}_products")
-
-    def _along_one(self, chain: Chain, kernel: str) -> None:
-        (axis,), is_down = self.axes, self.kernel_shape[0] > 1
-        there, back = _transforms(axis)
-        chain.transpose(*((1, 0, 2, 3) if is_down else (2, 0, 1, 3)))
-        chain.reshape(axis.side, -1).under(there)
-        self._products(chain, kernel)
-        chain.reshape(len(there), -1).under(back)
-        chain.reshape(axis.side, -1, self.grid[is_down], self.kernel_shape[3])
-        chain.transpose(*((1, 0, 2, 3) if is_down else (1, 2, 0, 3)))
-
-    def _along_both(self, chain: Chain, kernel: str) -> None:
-        down, across = self.axes
-        (rows_there, rows_back), (columns_there, columns_back) = map(_transforms, self.axes)
-        chain.transpose(1, 2, 0, 3).reshape(down.side, -1).under(rows_there)
-        chain.reshape(len(rows_there), across.side, -1).under(columns_there)
-        chain.reshape(down.points, down.tiles, across.points, -1).transpose(0, 2, 1, 3)
-        self._products(chain, kernel)
-        chain.reshape(down.points, across.points, down.tiles, -1).transpose(0, 2, 1, 3)
-        chain.reshape(len(rows_there), len(columns_there), -1).under(columns_back)
-        chain.reshape(len(rows_there), -1).under(rows_back)
-        chain.reshape(*self.grid, -1, self.kernel_shape[3]).transpose(2, 0, 1, 3)
+    def pays(self) -> bool:
+        is_long = self.kernel_shape[:2] in ((1, TAPS), (TAPS, 1))
+        is_deep = min(self.kernel_shape[2:]) >= _LEAST_CHANNELS
+        return is_long and is_deep and all(side in _SIDES for side in self.grid)
 
     def add_to(self, chain: Chain, kernel: str) -> None:
         """`kernel` names the transformed one."""
-        (self._along_one if len(self.axes) == 1 else self._along_both)(chain, kernel)
+        height, _, inputs, outputs = self.kernel_shape
+        is_down = height == TAPS
+        side, other = self.grid if is_down else self.grid[::-1]
+        there, back = _transforms(side)
+        chain.transpose(*((1, 0, 2, 3) if is_down else (2, 0, 1, 3)))
+        chain.reshape(side, -1).under(there).reshape(_POINTS, -1, inputs)
+        # The name tells a count of cost what the direct convolution would have taken.
+        chain.times(kernel, f"counts_{side * TAPS}_for_{len(there)}_products")
+        chain.reshape(len(there), -1).under(back).reshape(side, -1, other, outputs)
+        chain.transpose(*((1, 0, 2, 3) if is_down else (1, 2, 0, 3)))

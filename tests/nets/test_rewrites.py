@@ -119,16 +119,7 @@ def test_moving_a_pool_changes_no_layer():
     assert np.array_equal(pooled, run(pool)[0])
 
 
-@pytest.mark.parametrize(
-    ("grid", "kernel"),
-    [
-        ((17, 17), (7, 1)),
-        ((12, 17), (1, 7)),
-        ((14, 14), (3, 3)),
-        ((35, 9), (3, 3)),
-        ((7, 7), (3, 3)),
-    ],
-)
+@pytest.mark.parametrize(("grid", "kernel"), [((17, 12), (7, 1)), ((12, 17), (1, 7))])
 def test_winograd_gives_the_convolution_its_gradient_and_its_cost(grid, kernel):
     class Convolution(BlueprintNetwork):
         def resolve(self, name):
@@ -141,17 +132,18 @@ def test_winograd_gives_the_convolution_its_gradient_and_its_cost(grid, kernel):
     network = Convolution(blueprint, [("w", weights)], for_xla=False)
     images = random.normal(size=(3, *grid, 96)).astype("f")
 
-    def run(lengths):
+    def run():
         def both(images):
             (result,) = network.outputs(images, ["c"])
             return [result, *gradients(tf.square(result), images)]
 
-        network.use_winograd(lengths)
         traced = (program := Program(both)).traced(images)
         is_direct = any(op.type == "Conv2D" for op in traced.graph.get_operations())
         return program(images), cost_of([traced]), is_direct
 
-    (direct, cost, _), (tiled, counted, is_direct) = run(()), run((3, 7))
+    direct, cost, _ = run()
+    network.use_winograd()
+    tiled, counted, is_direct = run()
     assert counted == cost and not is_direct
     for ours, theirs in zip(tiled, direct, strict=True):
         assert np.linalg.norm(ours - theirs) < 1e-4 * np.linalg.norm(theirs)
