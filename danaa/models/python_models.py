@@ -200,10 +200,10 @@ class FileModel(_Hosted):
 
     def network(self, device: Device, precision: str) -> Network:
         call = self._start()
-        if not self._range:
-            return super().network(device, precision)
         if call("is_pytorch"):
             return self._exported_afresh(call, device, precision)
+        if not self._range:
+            return super().network(device, precision)
         self._describe(call("weights"))
         keras_model = getattr(run_file(self._path)[0], self._attribute)
         own = TensorFlowModel(self.name, keras_model, self._range, self._size)

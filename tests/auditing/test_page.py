@@ -17,7 +17,7 @@ def scored(weights, targets, **flags):
     def target(number):
         def scores(images):
             logits = images.reshape(len(images), -1) / 255 @ weights[0] + weights[1]
-            return logits + number / 8 * np.sin(images[:, 0, :4, 0] * number)
+            return logits + 2 * np.sin(images[:, 0, :4, 0] * number)
 
         scores.__name__ = f"models/2027/a_rather_long_name_{number}.keras@0:1"
         return scores
