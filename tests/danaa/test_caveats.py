@@ -140,6 +140,7 @@ def test_a_caveat_reaches_all_six_outputs(attack, verify, danaa, cause):
     for suffix in ("md", "tex", "html"):
         danaa("report", "adv", "--output_file", f"adv/results.{suffix}").ok()
     files = [Path(f"adv/results.{suffix}").read_text() for suffix in ("csv", "md", "tex", "html")]
+    files[-1] = files[-1].replace("own:scores", "own.py:scores")  # The page shortens names.
     assert [letters(text) in letters(output) for output in [terminal, *files]] == [True] * 5
 
 
