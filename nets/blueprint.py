@@ -8,8 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from .fast.conv_gradient import OVERRIDE
-from .fast.rewrites import rewritten, tilings
-from .fast.winograd import transformed
+from .fast.rewrites import rewritten
 from .interface import Network
 
 ANY_SIZE = "any_size"  # names ops that take any image whose sides are multiples of the next
@@ -61,21 +60,6 @@ class BlueprintNetwork(Network):
             name: tf.Variable(tf.cast(value, blueprint.parameters[name].dtype), trainable=False)
             for name, value in values
         }
-        self._may_tile = False
-        self._tiled_kernels: dict[str, tf.Variable] = {}
-
-    def use_winograd(self) -> None:
-        self._may_tile = self._blueprint.dtype == "float32" and not self._for_xla
-
-    def _tiled_kernel(self, conv: tf.Operation) -> tf.Variable:
-        if conv.name not in self._tiled_kernels:
-            name = next(
-                n for n, each in self._blueprint.parameters.items() if each is conv.inputs[1]
-            )
-            with tf.init_scope():
-                kernel = transformed(self._variables[name].numpy())
-                self._tiled_kernels[conv.name] = tf.Variable(kernel, trainable=False)
-        return self._tiled_kernels[conv.name]
 
     def _ops(self, names: Sequence[str]) -> Sequence[str]:
         """The blueprint's ops that have these names."""
@@ -106,12 +90,7 @@ class BlueprintNetwork(Network):
             for name, placeholder in blueprint.parameters.items()
             if placeholder.op.name in used
         }
-        # The transforms are made for the blueprint's own size.
-        may_tile = self._may_tile and tuple(images.shape[1:]) == self.input_shape
-        tiled = dict(tilings(operations if may_tile else []))
-        inputs |= {f"{conv.name}/kernel:0": self._tiled_kernel(conv).value() for conv in tiled}
-        by_name = {conv.name: tiling for conv, tiling in tiled.items()}
-        nodes = rewritten(operations, names, blueprint.dtype, self._for_xla, by_name)
+        nodes = rewritten(operations, names, blueprint.dtype, self._for_xla)
         graph_def = tf.compat.v1.GraphDef(node=nodes, versions=blueprint.graph.graph_def_versions)
         wanted = [f"{name}:0" for name in names]
         with images.graph.gradient_override_map({} if self._for_xla else OVERRIDE):

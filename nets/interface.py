@@ -43,9 +43,6 @@ class Network(ABC):
         """Return the shortest usual name that resolves to this layer."""
         return name
 
-    def use_winograd(self) -> None:  # noqa: B027  (a user's ops stay)
-        """Allow less arithmetic with coarser rounding, which suits attacking but not scoring."""
-
     def shapes_at(self, share: float, names: Sequence[str]) -> Sequence[tuple[int, ...]]:
         """The shape of an input near this share of each side, and then of these layers for it.
 

@@ -26,7 +26,6 @@ def _network(choice: SourceChoice, device: Device, precision: str) -> Network:
         network = model.network(device, precision)
     except NetworkError as error:
         raise InputError(f"{model.name} cannot be a source: {error}") from error
-    network.use_winograd()
     log.info("Source: %s; weights: %s %s", model.name, model.weights.origin, model.weights.path)
     return network
 

@@ -1,20 +1,50 @@
 """Edits to a graph's nodes that save time. A layer that is asked for stays as it is."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from .nodes import Attribute, Chain, Nodes
-from .winograd import Tiling
+_Attribute = tf.compat.v1.AttrValue
+
+
+class _Nodes:
+    """A network's nodes by name, to be edited. Patterns are looked up in the unedited ops."""
+
+    def __init__(self, operations: Sequence[tf.Operation], outputs: Collection[str]) -> None:
+        self._operations, self._outputs = operations, outputs
+        self.by_name = {op.name: op.node_def for op in operations}
+
+    def runs(self, *types: str) -> Iterator[list[tf.Operation]]:
+        """Chains of ops of these types whose inner values nothing else reads."""
+        for last in self._operations:
+            if last.type != types[-1]:
+                continue
+            run = [last]
+            while len(run) < len(types) and run[0].inputs:
+                run.insert(0, run[0].inputs[0].op)
+            if tuple(op.type for op in run) == types and not any(
+                op.name in self._outputs or len(op.outputs[0].consumers()) > 1 for op in run[:-1]
+            ):
+                yield run
+
+    def put(self, name: str, op: str, inputs: Sequence[str], **attributes: Any) -> str:
+        self.by_name[name] = tf.compat.v1.NodeDef(name=name, op=op, input=inputs, attr=attributes)
+        return name
+
+    def integers(self, name: str, values: int | list[int]) -> str:
+        tensor = tf.make_tensor_proto(values, tf.int32)
+        return self.put(
+            name, "Const", [], dtype=_Attribute(type=tensor.dtype), value=_Attribute(tensor=tensor)
+        )
 
 
 def _is_projection(conv: tf.Operation) -> bool:
     return bool(conv.inputs[1].shape[:2] == (1, 1) and set(conv.get_attr("strides")) == {1})
 
 
-def _pool_after_projection(nodes: Nodes) -> None:
+def _pool_after_projection(nodes: _Nodes) -> None:
     """The two commute, and the 1x1 convolution leaves a quarter of the channels or fewer."""
     for run in nodes.runs("AvgPool", "Conv2D", "BiasAdd", "Relu"):
         if _is_projection(run[1]):
@@ -22,7 +52,7 @@ def _pool_after_projection(nodes: Nodes) -> None:
             conv.input[0], pool.input[0], relu.input[0] = pool.input[0], bias.name, pool.name
 
 
-def _merge_projections(nodes: Nodes) -> None:
+def _merge_projections(nodes: _Nodes) -> None:
     """One 1x1 convolution for all branches, so that their input's gradient needs no long sum."""
     siblings = defaultdict(list)
     for run in nodes.runs("Conv2D", "BiasAdd", "Relu"):
@@ -33,7 +63,7 @@ def _merge_projections(nodes: Nodes) -> None:
             [nodes.by_name[op.name] for op in ops] for ops in zip(*runs, strict=True)
         )
         place, dtype = f"{relus[0].name}/merged", relus[0].attr["T"]
-        last_axis, count = nodes.integers(f"{place}/axis", -1), Attribute(i=len(runs))
+        last_axis, count = nodes.integers(f"{place}/axis", -1), _Attribute(i=len(runs))
         for first, *others in (convs, biases):
             parameters = [node.input[1] for node in (first, *others)]
             first.input[1] = nodes.put(
@@ -55,7 +85,7 @@ def _merge_projections(nodes: Nodes) -> None:
             nodes.put(relu.name, "Identity", [f"{split}:{index}"], T=dtype)
 
 
-def _scale_by_convolution(nodes: Nodes) -> None:
+def _scale_by_convolution(nodes: _Nodes) -> None:
     """oneDNN does a depthwise convolution, its bias and its ReLU in one pass."""
     for product, _, _ in nodes.runs("Mul", "BiasAdd", "Relu"):
         grid, factors = (tensor.shape for tensor in product.inputs)
@@ -69,12 +99,12 @@ def _scale_by_convolution(nodes: Nodes) -> None:
             "DepthwiseConv2dNative",
             [values, kernel],
             T=dtype,
-            strides=Attribute(list={"i": [1, 1, 1, 1]}),
-            padding=Attribute(s=b"VALID"),
+            strides=_Attribute(list={"i": [1, 1, 1, 1]}),
+            padding=_Attribute(s=b"VALID"),
         )
 
 
-def _keep_sums_apart(nodes: Nodes) -> None:
+def _keep_sums_apart(nodes: _Nodes) -> None:
     """TensorFlow would fuse a shortcut's sum into the convolution before it.
 
     That kernel keeps its buffers in the op (`fuse_add_src_` in mkl_conv_ops.cc), so two batches
@@ -83,7 +113,7 @@ def _keep_sums_apart(nodes: Nodes) -> None:
     for (add,) in nodes.runs("AddV2"):
         node = nodes.by_name[add.name]
         for index, term in enumerate(node.input):
-            shape = Attribute(
+            shape = _Attribute(
                 shape=tf.TensorShape([None] * add.inputs[index].shape.rank).as_proto()
             )
             node.input[index] = nodes.put(
@@ -91,40 +121,16 @@ def _keep_sums_apart(nodes: Nodes) -> None:
             )
 
 
-def tilings(operations: Sequence[tf.Operation]) -> Iterator[tuple[tf.Operation, Tiling]]:
-    """The convolutions that Winograd's transform speeds up."""
-    for conv in (op for op in operations if op.type == "Conv2D"):
-        grid, kernel = (tensor.shape.as_list() for tensor in conv.inputs)
-        steps = {*conv.get_attr("strides"), *conv.get_attr("dilations")}
-        tiling = Tiling((grid[1], grid[2]), tuple(kernel))
-        if steps == {1} and conv.get_attr("padding") == b"SAME" and tiling.pays:
-            yield conv, tiling
-
-
-def _tile(nodes: Nodes, name: str, tiling: Tiling) -> None:
-    """The placeholder `NAME/kernel` takes the transformed kernel."""
-    conv = nodes.by_name[name]
-    chain = Chain(nodes, name, conv.input[0])
-    tiling.add_to(chain, nodes.put(f"{name}/kernel", "Placeholder", [], dtype=conv.attr["T"]))
-    nodes.put(name, "Identity", [chain.last], T=conv.attr["T"])
-
-
 def rewritten(
-    operations: Sequence[tf.Operation],
-    outputs: Collection[str],
-    dtype: str,
-    for_xla: bool,
-    tiled: Mapping[str, Tiling] | None = None,
+    operations: Sequence[tf.Operation], outputs: Collection[str], dtype: str, for_xla: bool
 ) -> list[Any]:
     """Return the ops' nodes. XLA fuses for itself, so it gets only what saves arithmetic."""
-    nodes = Nodes(operations, outputs)
+    nodes = _Nodes(operations, outputs)
     if dtype != "float32":  # float32 keeps the official order, and so its rounding
         _pool_after_projection(nodes)
         if not for_xla:
             _merge_projections(nodes)
             _scale_by_convolution(nodes)
-    for name, tiling in (tiled or {}).items():
-        _tile(nodes, name, tiling)
     if not for_xla:
         _keep_sums_apart(nodes)
     return list(nodes.by_name.values())

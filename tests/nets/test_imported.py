@@ -72,7 +72,7 @@ def test_logits_and_gradient_are_pytorchs(load, name, monkeypatch):
     # With bfloat16's rewrites too, but in float32, where rounding cannot hide a fault.
     monkeypatch.setattr(
         "danaa.nets.blueprint.rewritten",
-        lambda ops, outputs, _, for_xla, tiled: rewritten(ops, outputs, "bfloat16", for_xla),
+        lambda ops, outputs, _, for_xla: rewritten(ops, outputs, "bfloat16", for_xla),
     )
     logits, gradient = logits_and_gradient(ImportedNetwork(exported))(seen["images"])
     assert error(logits, seen["logits"]) < 1e-5

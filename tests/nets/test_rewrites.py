@@ -7,11 +7,9 @@ import sys
 import numpy as np
 import pytest
 import tensorflow as tf
-from danaa.attacks.cost import cost_of
 from danaa.attacks.graphs import Program
 from danaa.attacks.ops import from_pixels, gradients
 from danaa.nets.architectures import ARCHITECTURES
-from danaa.nets.blueprint import Blueprint, BlueprintNetwork
 from danaa.nets.fast.rewrites import rewritten
 from danaa.nets.slim_network import SlimNetwork, trace
 
@@ -46,7 +44,7 @@ def test_every_rewrite_keeps_the_layer_and_its_gradient(name, size, monkeypatch)
     # In float32, where rounding cannot hide a fault.
     monkeypatch.setattr(
         "danaa.nets.blueprint.rewritten",
-        lambda ops, outputs, _, for_xla, tiled: rewritten(ops, outputs, "bfloat16", for_xla),
+        lambda ops, outputs, _, for_xla: rewritten(ops, outputs, "bfloat16", for_xla),
     )
     for ours, theirs in zip(layer_and_gradient(name, size), plain, strict=True):
         assert np.linalg.norm(ours - theirs) < 1e-3 * np.linalg.norm(theirs)
@@ -117,33 +115,3 @@ def test_moving_a_pool_changes_no_layer():
     assert np.allclose(moved.astype("f"), in_place.astype("f"), rtol=2**-6, atol=2**-6)
     assert not np.array_equal(moved, in_place)
     assert np.array_equal(pooled, run(pool)[0])
-
-
-@pytest.mark.parametrize(("grid", "kernel"), [((17, 12), (7, 1)), ((12, 17), (1, 7))])
-def test_winograd_gives_the_convolution_its_gradient_and_its_cost(grid, kernel):
-    class Convolution(BlueprintNetwork):
-        def resolve(self, name):
-            return name
-
-    blueprint, random = Blueprint((*grid, 96), "float32", "float32"), np.random.default_rng(0)
-    weights = random.normal(size=(*kernel, 96, 100)).astype("f")
-    with blueprint.graph.as_default():
-        tf.nn.conv2d(blueprint.images, blueprint.parameter("w", weights.shape), 1, "SAME", name="c")
-    network = Convolution(blueprint, [("w", weights)], for_xla=False)
-    images = random.normal(size=(3, *grid, 96)).astype("f")
-
-    def run():
-        def both(images):
-            (result,) = network.outputs(images, ["c"])
-            return [result, *gradients(tf.square(result), images)]
-
-        traced = (program := Program(both)).traced(images)
-        is_direct = any(op.type == "Conv2D" for op in traced.graph.get_operations())
-        return program(images), cost_of([traced]), is_direct
-
-    direct, cost, _ = run()
-    network.use_winograd()
-    tiled, counted, is_direct = run()
-    assert counted == cost and not is_direct
-    for ours, theirs in zip(tiled, direct, strict=True):
-        assert np.linalg.norm(ours - theirs) < 1e-4 * np.linalg.norm(theirs)
