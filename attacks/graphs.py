@@ -106,7 +106,7 @@ class Program:
                 tracing_for_xla.reset(before)
 
         self.function = tf.function(trace, autograph=False, jit_compile=xla)
-        self.is_xla = xla
+        self._xla = xla
         self._traced: dict[tuple[Any, ...], Any] = {}
 
     def traced(self, *arrays: Any) -> Any:
@@ -121,7 +121,7 @@ class Program:
     def __call__(self, *arrays: Any) -> list[Any]:
         """Take and return NumPy arrays. A program that XLA cannot compile runs without it."""
         traced, inputs = self.traced(*arrays), [tf.constant(array) for array in arrays]
-        if not self.is_xla:
+        if not self._xla:
             return [output.numpy() for output in _call(traced, inputs)]
         try:
             return [output.numpy() for output in traced(*inputs)]

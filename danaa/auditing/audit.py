@@ -152,7 +152,7 @@ def run_audit(
         with runtime.exact_float32():
             predictor.try_out(sample)
             specimens.channels = target.channels(specimens.size)
-            first = Pipeline(predictor, None, (defenses or [Defense()])[0], batch_size)
+            first = Pipeline(predictor, None, (defenses or [Defense()])[0])
             specimens.settle_labels(first, label_base)
             try:
                 slopes = target.slopes(device, specimens.size)
@@ -170,7 +170,7 @@ def run_audit(
                 *(", ".join(f"{each:g}" for each in epsilons), device.name),
             )
             examinations = [
-                Examination(Pipeline(predictor, slopes, each, batch_size), plan)
+                Examination(Pipeline(predictor, slopes, each), plan)
                 for each in defenses or [Defense()]
             ]
             times = [began, time.perf_counter()]

@@ -50,7 +50,6 @@ class Pipeline:
     predictor: Predictor
     slopes: Slopes | None
     defense: Defense
-    batch_size: int
     draws: int = 1
 
     @property
@@ -90,11 +89,11 @@ class Pipeline:
         return look._replace(gradient=gradient.sum(axis=3, keepdims=True) if is_grey else gradient)
 
     def look(self, batch: Batch, weights: np.ndarray, occasion: str = "") -> Look:
-        """The logits of each draw, [draws, images, classes], and their mean gradient."""
+        """The logits of each draw, [draws, images, classes], and the sum of their gradients."""
         logits = np.empty((self.draws, len(batch), self.classes), np.float32)
         gradient, is_bridged = np.zeros(batch.pixels.shape, np.float32), False
         pairs = [(draw, image) for draw in range(self.draws) for image in range(len(batch))]
-        for part in chunks(pairs, self.batch_size):
+        for part in chunks(pairs, self.predictor.batch_size):
             draws, images = np.array(part).T
             names = [f"{batch.names[image]}/{occasion}/{draw}" for draw, image in part]
             look = self._look_once(names, batch.pixels[images], weights[images].astype(np.float32))

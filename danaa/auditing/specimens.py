@@ -105,7 +105,7 @@ class Specimens:
         return Batch(np.array(["first probe", "second probe"], object), pixels, np.array([1, 1]))
 
     def settle_labels(self, pipeline: Pipeline, base: int | None) -> None:
-        model, at_once = pipeline.predictor.target, pipeline.batch_size
+        model, at_once = pipeline.predictor.target, pipeline.predictor.batch_size
 
         def predict(names: Sequence[str]) -> dict[str, int]:
             return {

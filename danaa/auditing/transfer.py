@@ -76,7 +76,7 @@ class Transfer:
 
     def images(self, preset: str, stepper: Stepper, names: Sequence[str]) -> Iterator[Batch]:
         """Yield the named images in small batches, attacked and within the budget."""
-        specimens, pending = self._specimens, {}
+        specimens, pending = self._specimens, []
         paths: dict[str, Path] = {}
 
         def read(name: str) -> np.ndarray:
@@ -89,12 +89,12 @@ class Transfer:
                 stepper.nearest(in_channels(found, specimens.channels), batch.pixels)
             )
 
-        for position, name in enumerate(names):
+        for name in names:
             paths[name] = self._path(preset, stepper, name, read(name))
             with suppress(DamagedImageError):
                 yield stored([name])
                 continue
-            pending[name] = position
+            pending.append(name)
         if not pending:
             return
         attacker = self._attacker.for_images(self._session, len(pending))
@@ -105,10 +105,10 @@ class Transfer:
         attack = with_options(named_attack(preset, self._threat), options)
         attacks = [attacker.sources.fitted(attack, pool_of(names, specimens.read))]
         attacker.costs(attacks)
-        pending = {name: position for position, name in enumerate(pending)}
-        follower = attacker.follower(attacks, pending)
+        positions = {name: position for position, name in enumerate(pending)}
+        follower = attacker.follower(attacks, positions)
         with moving_progress(f"Transfer ({preset})", len(pending), follower) as finished:
-            for made in attacker.attack(attacks, pending, read, None, encode_png):
+            for made in attacker.attack(attacks, positions, read, None, encode_png):
                 for name, ((png, _),) in made.items():
                     write_whole(paths[name], png)
                 finished(len(made))

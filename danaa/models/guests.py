@@ -52,7 +52,7 @@ class Function:
 
 
 class Differentiable(Function, ABC):
-    """The other end of `HostedSlopes`."""
+    """A guest whose `slopes` the host calls as a `Slopes`."""
 
     _slopes: Slopes | None = None
 

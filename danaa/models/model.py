@@ -36,7 +36,7 @@ class Model(ABC):
         """Find faults before any long work. This runs after TensorFlow has started."""
 
     def begin_loading(self) -> None:  # noqa: B027  (most models need TensorFlow first)
-        """Start what can go on in another process, ahead of `classifier`."""
+        """Start what can go on in another process, ahead of `classifier` and `slopes`."""
 
     def version(self) -> Hashable:
         """Equal for as long as a loaded network can stand for this model."""

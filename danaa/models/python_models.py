@@ -4,7 +4,6 @@ import hashlib
 import re
 import shutil
 import tempfile
-import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -30,7 +29,7 @@ from ..runtime import Device
 from ..worker import Worker
 from . import guests
 from .model import Classifier, Model, Range
-from .slopes import HostedSlopes, Slopes
+from .slopes import Slopes
 from .tensorflow_models import TensorFlowModel
 
 Call = Callable[..., Any]  # from the name of a guest's method, and its arguments, to its result
@@ -62,7 +61,6 @@ class _Hosted(Model):
     """A target runs where it was made. A PyTorch source is imported from there, once."""
 
     _begun: Call | None = None
-    _scoring: Callable[[], "partial[Any] | None"] = staticmethod(lambda: None)
 
     @abstractmethod
     def _start(self) -> Call: ...
@@ -75,16 +73,14 @@ class _Hosted(Model):
     def begin_loading(self) -> None:
         self._begun = self._start()
 
-    def classifier(self, device: Device) -> Classifier:
-        call, self._begun = self._begun or self._start(), None
-        self._describe(call("weights"))
-        self._scoring = weakref.ref(classify := partial(call, "scores"))
-        return classify
-
     def _running(self) -> Call:
-        """The guest of a classifier that is still in use, or else a new one."""
-        classify = self._scoring()
-        return classify.func if classify else self._start()
+        """A guest that was begun early stays, and serves for both scores and slopes."""
+        return self._begun or self._start()
+
+    def classifier(self, device: Device) -> Classifier:
+        call = self._running()
+        self._describe(call("weights"))
+        return partial(call, "scores")
 
     def channels(self, size: Size) -> int:
         return int(self._running()("channels", size))
@@ -92,7 +88,7 @@ class _Hosted(Model):
     def slopes(self, device: Device, size: Size) -> Slopes | None:
         """PyTorch's own gradient serves every module, also one that cannot be imported."""
         call = self._running()
-        return HostedSlopes(call) if call("has_slopes") else None
+        return partial(call, "slopes") if call("has_slopes") else None
 
     def _export(self, call: Call, folder: Path) -> None:
         call("export", folder)

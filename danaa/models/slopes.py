@@ -1,6 +1,6 @@
 """A model's gradient for an audit: through rounding, and from before its softmax."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
@@ -25,14 +25,6 @@ class Look(NamedTuple):
 class Slopes(Protocol):
     def __call__(self, pixels: np.ndarray, weights: np.ndarray) -> Look:
         """For uint8 RGB images: the logits, and the gradient of their sum under these weights."""
-
-
-class HostedSlopes:
-    def __init__(self, call: Callable[..., Any]) -> None:
-        self._call = call
-
-    def __call__(self, pixels: np.ndarray, weights: np.ndarray) -> Look:
-        return Look(*self._call("slopes", pixels, weights))
 
 
 def _few_sizes(count: int) -> Iterator[tuple[int, int]]:
