@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from . import cards, limits, runtime
+from . import cards, limits, processor, runtime
 from .attacks import loop
 from .attacks.draws import image_keys
 from .attacks.graphs import Program
@@ -41,6 +41,7 @@ def facts() -> Iterator[tuple[str, str]]:
     device = runtime.start()
     yield "Device", f"{device.name}; attacks run in {device.precision('auto')}"
     if not device.is_gpu:
+        yield "oneDNN", "on" if processor.uses_onednn() else "off"
         yield "No GPU", cards.why_unused()
 
 

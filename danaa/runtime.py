@@ -3,18 +3,15 @@
 import gc
 import math
 import os
-import platform
-import re
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-from . import cards, limits
+from . import cards, limits, processor
 from .limits import cores
 from .messages import InputError, log, warn
 
@@ -42,6 +39,7 @@ class Device:
     images_at_once: int  # by default, over all lanes
     lanes: int  # batches computed at once
     activation_bytes: int = _CPU_ACTIVATION_BYTES  # what the images under way may keep
+    least_batch: int = 1  # Fewer images are padded to this, since they would take longer.
 
     @property
     def workers(self) -> int:
@@ -64,8 +62,9 @@ class Device:
             most = _LARGEST_GPU_BATCH if self.is_gpu else at_once
             at_once = min(most, self.activation_bytes // bytes_per_image)
         overhead = _GPU_BATCH_COST if self.is_gpu else _CPU_BATCH_COST
-        return wanted or min(
-            range(1, max(1, at_once // self.lanes) + 1),
+        sizes = [wanted] if wanted else range(1, max(1, at_once // self.lanes) + 1)
+        return min(
+            (max(size, self.least_batch) for size in sizes),
             key=lambda size: math.ceil(images / (size * self.lanes)) * (size + overhead),
         )
 
@@ -88,6 +87,7 @@ def _stderr_held_back() -> Iterator[None]:
 @dataclass
 class _Process:
     is_ours: bool = False  # a library call leaves the host program's threads alone
+    prefers_onednn: bool = False
 
 
 _process = _Process()
@@ -97,7 +97,12 @@ def own_process(gpu_id: str | None = None) -> None:
     """For the command line, before TensorFlow starts."""
     if gpu_id is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu_id
-    _process.is_ours = "tensorflow" not in sys.modules
+    _process.is_ours = _process.prefers_onednn = "tensorflow" not in sys.modules
+
+
+def leave_onednn_to_tensorflow() -> None:
+    """For a model that may be saved for one image at a time, which `least_batch` cannot pad."""
+    _process.prefers_onednn = False
 
 
 @contextmanager
@@ -126,7 +131,11 @@ def tensorflow() -> Any:
     is_quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0"
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # --GPU_ID then counts as nvidia-smi.
-    with _stderr_held_back() if is_quiet else nullcontext(), _collector_paused():
+    with (
+        _stderr_held_back() if is_quiet else nullcontext(),
+        processor.onednn_preferred() if _process.prefers_onednn else nullcontext(),
+        _collector_paused(),
+    ):
         import tensorflow as tf
 
         tf.config.list_physical_devices()
@@ -143,24 +152,18 @@ def suits_a_lane_per_core(images: int, batch_size: int | None, core_count: int) 
 
 
 def _cpu(one_thread_each: bool) -> Device:
-    facts = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
-    model = re.search(r"model name\s*: (.*)", facts)
-    onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "1").lower() not in ("0", "false")
-    limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
-    is_held_back = re.fullmatch("SSE41|AVX|AVX2.*|AVX512_CORE(_VNNI)?", limit)
     # One small batch cannot keep many cores busy, so a large machine takes several at once.
     wide_lanes = max(1, cores() // _CORES_IN_A_WIDE_LANE)
     share = max(1, wide_lanes / 2)
     room = max(0, limits.memory() - _BASE_BYTES) / _PEAK_OVER_ACTIVATIONS
     return Device(
-        name=f"CPU {model[1] if model else platform.machine()}, {cores()} cores",
+        name=f"CPU {processor.name()}, {cores()} cores",
         is_gpu=False,
-        has_bfloat16=onednn
-        and not is_held_back
-        and bool(re.search(r"\b(avx512|amx)_bf16\b", facts)),
+        has_bfloat16=processor.has_bfloat16(),
         images_at_once=int(_CPU_IMAGES_AT_ONCE * share),
         lanes=min(cores(), _MOST_LANES) if one_thread_each else wide_lanes,
         activation_bytes=int(min(_CPU_ACTIVATION_BYTES * share, room)),
+        least_batch=processor.least_batch(),
     )
 
 
@@ -198,7 +201,9 @@ def start(images: int = 1, batch_size: int | None = None) -> Device:
             details.get("device_name", gpus[0].name), details.get("compute_capability", (0, 0))
         )
     _warn_of_unused_gpu()
-    is_narrow = suits_a_lane_per_core(images, batch_size, cores())
+    least = processor.least_batch()
+    batch_size = batch_size and max(batch_size, least)
+    is_narrow = images >= least * cores() and suits_a_lane_per_core(images, batch_size, cores())
     # TensorFlow would start a thread for every core that it sees, whatever the quota.
     if _process.is_ours and (is_narrow or cores() < limits.visible_cores()):
         with suppress(RuntimeError):  # A user's file may have run TensorFlow as it loaded.

@@ -9,7 +9,7 @@ from tests.conftest import ROOT
 
 # From the lowest up. Names in one entry may not import each other.
 LAYERS = [
-    {"nets", "checkpoints", "attacks", "defaults", "limits"},
+    {"nets", "checkpoints", "attacks", "defaults", "limits", "processor"},
     {"messages", "parallel"},
     {"cards"},
     {"runtime", "storage", "worker", "inputs"},

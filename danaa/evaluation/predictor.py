@@ -37,7 +37,8 @@ class Predictor:
         self, target: Model, device: Device, batch_size: int, kept_in: Path | None = None
     ) -> None:
         self.target, self._device, self._kept_in = target, device, kept_in
-        self.batch_size, self._lanes = batch_size, Lanes(device.lanes if target.is_graph else 1)
+        self.batch_size = batch_size
+        self._lanes = Lanes(device.lanes, device.least_batch) if target.is_graph else Lanes(1)
         self._classify: Classifier | None = None
         self._probed: dict[Size, np.ndarray] = {}
 

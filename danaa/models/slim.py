@@ -93,7 +93,7 @@ class SlimModel(Model):
         return classifier(self._network(self._blueprint(), device), device.is_gpu)
 
     def slopes(self, device: Device, size: Size) -> Slopes:
-        return NetworkSlopes(self._network(self._blueprint(), device), device.is_gpu)
+        return NetworkSlopes(self._network(self._blueprint(), device), device, device.is_gpu)
 
     def outline(self, device: Device) -> Network:
         from ..nets.slim_network import SlimNetwork

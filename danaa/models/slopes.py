@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,7 +11,9 @@ from ..attacks.graphs import Program, Tensors
 from ..attacks.lazy import Tensor, tf
 from ..attacks.ops import from_pixels
 from ..attacks.source import Source
+from ..lanes import Lanes, in_parts
 from ..nets.interface import Network
+from ..runtime import Device
 
 _ROUNDINGS = dict.fromkeys(["Round", "Rint", "Floor", "Ceil"], "Identity")
 _SIZE_RATIO = 4  # between the batch sizes that are traced
@@ -40,9 +43,9 @@ def _few_sizes(count: int) -> Iterator[tuple[int, int]]:
 
 
 class NetworkSlopes:
-    def __init__(self, network: Network, xla: bool) -> None:
+    def __init__(self, network: Network, device: Device, xla: bool) -> None:
         self._network, self._is_bridged = network, False
-        self._program = Program(self._trace, xla)
+        self._program, self._lane = Program(self._trace, xla), Lanes(1, device.least_batch)
 
     def _trace(self, pixels: Tensor, weights: Tensor) -> Tensors:
         images, graph = from_pixels(pixels), pixels.graph
@@ -62,16 +65,12 @@ class NetworkSlopes:
         return logits, tf.zeros_like(images)
 
     def __call__(self, pixels: np.ndarray, weights: np.ndarray) -> Look:
-        def padded(values: np.ndarray, start: int, size: int) -> np.ndarray:
-            return np.resize(values[start : start + size], (size, *values.shape[1:]))
-
+        run = partial(self._lane.run, self._program)
         parts = [
-            self._program(padded(pixels, *batch), padded(weights, *batch))
-            for batch in _few_sizes(len(pixels))
+            in_parts(run, size, pixels[start : start + size], weights[start : start + size])
+            for start, size in _few_sizes(len(pixels))
         ]
-        logits, gradient = (
-            np.concatenate(each)[: len(pixels)] for each in zip(*parts, strict=True)
-        )
+        logits, gradient = map(np.concatenate, zip(*parts, strict=True))
         return Look(logits, gradient, self._is_bridged)
 
 

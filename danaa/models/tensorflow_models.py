@@ -13,9 +13,10 @@ import numpy as np
 from ..attacks.sizes import converted
 from ..checkpoints.files import sha256_of
 from ..inputs.images import Size
+from ..lanes import in_parts
 from ..messages import InputError, blamed_on
 from ..nets.interface import Network, NetworkError
-from ..runtime import Device
+from ..runtime import Device, leave_onednn_to_tensorflow
 from .model import Classifier, Model, Range, needs_size
 from .slopes import NetworkSlopes, Slopes
 
@@ -35,6 +36,7 @@ class TensorFlowModel(Model):
         self._model, self._range, self._given_size = model, input_range, size
         self.weights.input_range = list(input_range)
         if isinstance(model, Path):
+            leave_onednn_to_tensorflow()
             files = sorted(model.rglob("*")) if model.is_dir() else [model]
             hashes = "".join(sha256_of(file) for file in files if file.is_file())
             self.weights.code = hashlib.sha256(hashes.encode()).hexdigest()
@@ -101,7 +103,7 @@ class TensorFlowModel(Model):
         model = self._open()[0]
         self.size = self.size or size
         # Its own ops may be ones that XLA does not have.
-        return NetworkSlopes(self._traced(model), xla=False)
+        return NetworkSlopes(self._traced(model), device, xla=False)
 
     def classifier(self, device: Device) -> Classifier:
         import tensorflow as tf
@@ -150,10 +152,8 @@ class TensorFlowModel(Model):
 
         def answers(pixels: np.ndarray) -> np.ndarray:
             with blamed_on(self.name):
-                step = spec.shape[0] or len(pixels)  # a model may be saved for one batch size
-                padded = np.resize(pixels, (len(pixels) + -len(pixels) % step, *pixels.shape[1:]))
-                parts = np.split(padded, len(padded) // step)
-                return np.concatenate([run(tf.constant(part)) for part in parts])[: len(pixels)]
+                size = spec.shape[0] or len(pixels)  # A model may be saved for one batch size.
+                return np.asarray(in_parts(lambda part: run(tf.constant(part)), size, pixels))
 
         def classify(pixels: np.ndarray) -> np.ndarray:
             # The first batch runs alone, and shows whether the model changes as it is scored.

@@ -72,7 +72,7 @@ class Attacker:
         if not self.device.is_gpu and self.batch_size * max(held) > limits.memory():
             raise out_of_memory(self.batch_size)
         fitting = self.device.activation_bytes // max(1, self.batch_size * sum(held))
-        self._lanes = Lanes(min(self.device.lanes, max(2, fitting)))
+        self._lanes = Lanes(min(self.device.lanes, max(2, fitting)), self.device.least_batch)
         self.damaged: dict[str, str] = {}
 
     def for_images(self, session: Session, images: int) -> "Attacker":

@@ -4,6 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from . import winograd
+
 OVERRIDE = {"Conv2D": "DanaaConv2D"}  # for `Graph.gradient_override_map`
 _RESNET_STEM = (7, 7, 3), [1, 2, 2, 1], b"VALID"
 
@@ -23,6 +25,9 @@ def _gradient(conv: tf.Operation, gradient: tf.Tensor) -> list[Any]:
     layout = {name: conv.get_attr(name) for name in ("strides", "padding", "dilations")}
     if (kernel.shape[:3], layout["strides"], layout["padding"]) == _RESNET_STEM:
         return [_through_stem(gradient, images, kernel), None]
+    keeps_grid = layout["padding"] == b"SAME" and {*layout["strides"], *layout["dilations"]} == {1}
+    if keeps_grid and winograd.pays(gradient, kernel):
+        return [winograd.by_input(gradient, kernel), None]
     by_input = tf.raw_ops.Conv2DBackpropInput(
         input_sizes=tf.shape(images), filter=kernel, out_backprop=gradient, **layout
     )
