@@ -20,6 +20,7 @@ from .measure import print_header, print_row, python
 RESNET, VIT = "resnet50.tv_in1k", "vit_base_patch16_224.augreg2_in21k_ft_in1k"
 _PEER_BATCHES = 1, 2, 4, 8
 _TRIAL = {"steps": 1, "num_ens": 1, "num_scale": 2}
+_BSR_STEPS = 1  # of its ten, which are all alike and take twenty passes each
 _AVX2 = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -46,7 +47,12 @@ CASES = {
     "DANAA-resnet": Case("DANAA", *_FROM_RESNET, _at("layer2", 15), _LAYER2),
     "BFA-resnet": Case("BFA", *_FROM_RESNET, _at("layer2", 10), _LAYER2),
     "MI-FGSM-resnet": Case("MI-FGSM", *_FROM_RESNET),
-    "BSR-resnet": Case("BSR", *_FROM_RESNET, {"num_scale": 20}, {"strips": 3, "zero": -1}),
+    "BSR-resnet": Case(
+        "BSR",
+        *_FROM_RESNET,
+        {"num_scale": 20, "steps": _BSR_STEPS},
+        {"strips": 3, "zero": -1, "num_iter": _BSR_STEPS},
+    ),
     "MI-FGSM-vit": Case("MI-FGSM", f"timm:{VIT}", VIT),
 }
 
@@ -146,8 +152,7 @@ def main() -> None:
     titles += [] if given.avx2 else ["danaa's default", "Lead", "torchattack tuned", "Lead"]
     print_header(*titles)
     for name in given.cases:
-        # An image of BSR costs twenty times as much.
-        job = name, given.images, 2 if CASES[name].attack == "BSR" else given.count
+        job = name, given.images, given.count
         peer, batch, _ = _in_own_process("time_peer", *job, False)
         ours, _, gigabytes = _in_own_process("time_ours", *job, "float32")
         row = [

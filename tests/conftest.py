@@ -17,12 +17,14 @@ from danaa.nets.architectures import ARCHITECTURES
 from hypothesis import settings
 from PIL import Image
 
-from danaa import runtime
+from danaa import processor, runtime
 from danaa.cli.main import main
 
 from . import tiny
 
 runtime.tensorflow()
+# Commands in other processes then round as this one does.
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(processor.uses_onednn()))
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

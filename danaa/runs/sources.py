@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from .. import __version__
 from ..attacks.attack import Attack
 from ..attacks.cost import UncountableError
 from ..attacks.options import SettingError
 from ..attacks.scaling import Scale
 from ..attacks.source import Source
 from ..attacks.trial import try_out
+from ..checkpoints.archives import cache_dir
 from ..inputs.classes import is_imagenet
 from ..messages import InputError, blamed_on, log, warn
 from ..models.model import check_classes, refuse_copies
@@ -17,6 +20,7 @@ from ..models.slim import SlimModel
 from ..nets.interface import Network, NetworkError
 from ..runtime import Device
 from ..session import Session, SourceChoice
+from ..storage import Journal, digest_of
 from .pool import Pool
 
 
@@ -72,17 +76,31 @@ class Sources:
                 raise SettingError(f"{name}: {error}. `danaa models {name}` lists them") from error
         return found
 
+    def _steps_that_fit(self, attack: Attack, passes: float) -> int:
+        """Counting them takes three traces, so the answer is kept for models that are known."""
+        sources, models = self.at_layers(attack), [each.model.identity for each in self.choices]
+        layers = [source.layers for source in sources]
+        key = digest_of(__version__, attack.name, attack.options, attack.threat, passes, self.size)
+        key += digest_of(models, layers)
+        journal: Journal[int] = Journal(cache_dir() / "preset_steps.jsonl")
+        with suppress(OSError, KeyError):
+            return journal.read()[key]
+        steps = max(Scale(sources).steps(attack, passes, {}), 1)
+        if all(models):
+            with suppress(OSError):
+                journal.add({key: steps})
+        return steps
+
     def _to_cost(self, attack: Attack, equal_cost: float | None) -> Attack:
         """A preset's own cost sets its default steps. What `equal_cost` sets counts as given."""
         own = attack.preset.passes if attack.preset and "num_iter" not in attack.given else None
         if not (own or equal_cost):
             return attack
-        scale = Scale(self.at_layers(attack))
         try:
             if own:
-                steps = scale.steps(attack.with_options({}), own, {})
-                attack = replace(attack, tuned={"num_iter": max(steps, 1)})
-            counts = scale.counts(attack, equal_cost) if equal_cost else {}
+                steps = self._steps_that_fit(attack.with_options({}), own)
+                attack = replace(attack, tuned={"num_iter": steps})
+            counts = Scale(self.at_layers(attack)).counts(attack, equal_cost) if equal_cost else {}
         except UncountableError as error:
             if equal_cost:
                 raise SettingError(f"{attack.name} has no cost to scale: {error}") from error

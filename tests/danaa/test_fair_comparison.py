@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from danaa.attacks.scaling import Scale
 from scipy import stats
 
 from tests.conftest import only_run, pixels_of, pngs, read_csv, read_json, save
@@ -129,3 +130,13 @@ def test_a_preset_takes_the_steps_that_fit_its_cost(danaa, dataset, preset, pass
     danaa(*flags, "adv", "--preset", preset).ok()
     assert 0.8 * passes < manifest()["cost"]["gflop"] / manifest("one")["cost"]["gflop"] <= passes
     assert manifest()["attack"]["options"] == manifest()["attack"]["defaults"]
+
+
+def test_a_presets_steps_are_counted_once_for_each_source(danaa, dataset, monkeypatch):
+    counted = []
+    monkeypatch.setattr(Scale, "steps", lambda *_: counted.append(1) or len(counted))
+    flags = "attack", "--preset", "quick", "--input_dir", dataset, "--limit", 1, "--model_name"
+    runs = {"first": ["tiny"], "again": ["tiny"], "other": ["adv_tiny"]}
+    for folder, source in runs.items():
+        danaa(*flags, *source, "--output_dir", folder).ok()
+    assert [manifest(each)["attack"]["options"]["num_iter"] for each in runs] == [1, 1, 2]

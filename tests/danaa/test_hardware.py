@@ -1,6 +1,8 @@
 """Each row of docs/hardware.md, with stand-ins for the card, the driver and the cgroup."""
 
 import os
+import platform
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,10 +12,10 @@ import pytest
 import tensorflow as tf
 from danaa.attacks.graphs import Program, XlaWarning
 
-from danaa import cards, doctor, limits, runtime
+from danaa import cards, doctor, limits, processor, runtime
 from danaa.messages import InputError
 from danaa.runs.programs import Programs
-from tests.conftest import ROOT, pngs, write_lines
+from tests.conftest import QUICK, ROOT, pngs, tiny_process, write_lines
 
 NVIDIA_SMI = """#!/bin/sh
 if [ "$1" = -L ]; then cat <<END
@@ -193,3 +195,34 @@ def test_too_few_addresses_are_refused_before_tensorflow_aborts():
 def test_tensorflows_log_can_be_seen():
     quiet, loud = map(in_a_shell, ["", "TF_CPP_MIN_LOG_LEVEL=0 TF_ENABLE_ONEDNN_OPTS=1"])
     assert (quiet.returncode, quiet.stderr) == (0, "") and "oneDNN" in loud.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "given", "inside"),
+    [("avx avx2", None, "1"), ("avx avx2", "0", "0"), ("avx", None, None)],
+)
+def test_onednn_is_turned_on_for_the_import_alone(monkeypatch, flags, given, inside):
+    monkeypatch.setattr(processor, "_facts", lambda: f"flags : {flags}")
+    monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")
+    if given:
+        monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", given)
+    with processor.onednn_preferred():
+        assert os.environ.get("TF_ENABLE_ONEDNN_OPTS") == inside
+    assert os.environ.get("TF_ENABLE_ONEDNN_OPTS") == given
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="AVX2 is an x86 extension")
+def test_without_avx512_no_convolution_falls_to_the_reference_kernel(dataset, monkeypatch):
+    settings = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ONEDNN_VERBOSE": "1", "TF_ENABLE_ONEDNN_OPTS": "1"}
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    one = "--input_dir", dataset, "--limit", 1, "--batch_size", 1
+    for command in (
+        ["attack", *QUICK, *one, "--output_dir", "adv"],
+        ["verify", "--adv_path", "adv", "--models", "tiny", "--report", "page.html"],
+        ["audit", "tiny", *one, "--sources", "none"],
+    ):
+        log = subprocess.run(**tiny_process(*command), capture_output=True, text=True, check=True)
+        kernels = set(re.findall("exec,cpu,convolution,([^,]+),forward", log.stdout))
+        assert kernels and not any(each.startswith("ref") for each in kernels), command

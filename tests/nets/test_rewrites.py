@@ -7,9 +7,11 @@ import sys
 import numpy as np
 import pytest
 import tensorflow as tf
+from danaa.attacks.cost import cost_of
 from danaa.attacks.graphs import Program
 from danaa.attacks.ops import from_pixels, gradients
 from danaa.nets.architectures import ARCHITECTURES
+from danaa.nets.fast.conv_gradient import OVERRIDE
 from danaa.nets.fast.rewrites import rewritten
 from danaa.nets.slim_network import SlimNetwork, trace
 
@@ -115,3 +117,31 @@ def test_moving_a_pool_changes_no_layer():
     assert np.allclose(moved.astype("f"), in_place.astype("f"), rtol=2**-6, atol=2**-6)
     assert not np.array_equal(moved, in_place)
     assert np.array_equal(pooled, run(pool)[0])
+
+
+@pytest.mark.parametrize(
+    ("grid", "kernel", "stride", "is_tiled"),
+    [
+        ((17, 12), (7, 1), 1, True),
+        ((11, 17), (1, 7), 1, True),
+        ((36, 13), (7, 1), 1, True),
+        ((34, 34), (1, 7), 2, False),
+    ],
+)
+def test_winograd_gives_a_convolutions_gradient_and_its_cost(grid, kernel, stride, is_tiled):
+    random = np.random.default_rng(0)
+    weights = random.normal(size=(*kernel, 96, 100)).astype("f")
+    images = random.normal(size=(3, *grid, 96)).astype("f")
+
+    def run(overrides):
+        def gradient(images):
+            with images.graph.gradient_override_map(overrides):
+                result = tf.nn.conv2d(images, weights, stride, "SAME")
+            return gradients(tf.square(result), images)
+
+        traced = (program := Program(gradient)).traced(images)
+        return program(images)[0], cost_of([traced]), {op.type for op in traced.graph.operations}
+
+    (direct, cost, _), (ours, counted, types) = run({}), run(OVERRIDE)
+    assert counted == cost and ("Conv2DBackpropInput" not in types) == is_tiled
+    assert np.linalg.norm(ours - direct) < 1e-4 * np.linalg.norm(direct)
