@@ -87,14 +87,15 @@ def time_peer(name: str, folder: str, count: int, is_tuned: bool) -> None:
     with torch.no_grad():
         labels = model(normalise(clean)).argmax(1)
 
-    # With frozen weights, its BFA finds no gradient unless the images ask for one.
-    clean.requires_grad_(is_tuned and case.attack == "BFA")
+    def prepared(images: torch.Tensor) -> torch.Tensor:
+        """With frozen weights, its BFA finds no gradient unless the input asks for one."""
+        return normalise(images).requires_grad_() if is_tuned else normalise(images)
 
     def run(batch: int, images: int, **changes: int) -> None:
         options = {"steps": 10, **case.theirs}
         options |= {key: value for key, value in changes.items() if key in options}
         kind = getattr(torchattack, case.attack.replace("-", ""))
-        attack = kind(model, normalise, torch.device("cpu"), eps=16 / 255, **options)
+        attack = kind(model, prepared, torch.device("cpu"), eps=16 / 255, **options)
         with torch.autocast("cpu", enabled=is_tuned and torch.cpu._is_avx512_bf16_supported()):
             for start in range(0, images, batch):
                 attack(clean[start : start + batch], labels[start : start + batch])
