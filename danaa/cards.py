@@ -10,6 +10,8 @@ from importlib import metadata
 
 from .messages import InputError, log
 
+PATIENCE = 60  # seconds; a driver that must wake many cards is slow
+_ON_CPU = "--GPU_ID -1 keeps to the CPU"
 _FIRST_IN_NEW_CUDNN, _NEW_CUDNN = (7, 5), (9, 11)
 _LAST_IN_WHEEL = 9  # TensorFlow's wheel has kernels up to this major compute capability.
 _MIG_LINE = re.compile(r"\s*MIG \S*?(\d+)gb\S*\s.*UUID: (\S+)\)")
@@ -26,7 +28,14 @@ class Card:
 def _nvidia_smi(*flags: str) -> list[str]:
     if not shutil.which("nvidia-smi"):
         return []
-    answer = subprocess.run(["nvidia-smi", *flags], capture_output=True, text=True, check=False)
+    try:
+        answer = subprocess.run(
+            ["nvidia-smi", *flags], capture_output=True, errors="replace", timeout=PATIENCE
+        )
+    except subprocess.TimeoutExpired as error:
+        raise InputError(
+            f"nvidia-smi gave no answer in {PATIENCE} s, so the driver may be stuck. {_ON_CPU}"
+        ) from error
     return [] if answer.returncode else answer.stdout.splitlines()
 
 
@@ -60,13 +69,13 @@ def installed(package: str) -> str | None:
 
 def check_install(capability: tuple[int, int]) -> None:
     """For a card that TensorFlow lists. These faults would show only as a crash, later."""
-    cudnn, on_cpu = installed("nvidia-cudnn-cu12"), "--GPU_ID -1 keeps to the CPU"
+    cudnn = installed("nvidia-cudnn-cu12")
     if cudnn and installed("nvidia-cudnn-cu13"):
         raise InputError(
             "cuDNN is installed for both CUDA 12 (TensorFlow) and CUDA 13 (PyTorch), and one has "
             "overwritten the other's files. Run: pip uninstall -y torch torchvision "
             "nvidia-cudnn-cu12 nvidia-cudnn-cu13; install a CPU or CUDA 12 build of PyTorch; then "
-            f'pip install ".[gpu,timm]". {on_cpu}'
+            f'pip install ".[gpu,timm]". {_ON_CPU}'
         )
     if (
         cudnn
@@ -75,7 +84,7 @@ def check_install(capability: tuple[int, int]) -> None:
     ):
         raise InputError(
             f"cuDNN {cudnn} has no kernels for this card. "
-            f'Run: pip install "nvidia-cudnn-cu12<9.11". {on_cpu}'
+            f'Run: pip install "nvidia-cudnn-cu12<9.11". {_ON_CPU}'
         )
     if capability[0] > _LAST_IN_WHEEL:
         log.warning(

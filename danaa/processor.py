@@ -26,19 +26,32 @@ def name() -> str:
     return model[1] if model else platform.machine()
 
 
-@contextmanager
-def onednn_preferred() -> Iterator[None]:
-    """TensorFlow reads the switch as it is imported, and leaves oneDNN off on most AVX2 CPUs.
+def _lacks_avx512() -> bool:
+    """Then oneDNN has no bfloat16 convolution, and only reference code for one float32 image.
 
-    It is then taken back, since users' own code in other processes may run one image at a time.
+    That is hundreds of times slower. It comes of `hwio` in TensorFlow's mkl_conv_ops.cc.
     """
-    is_ours = _SWITCH not in os.environ and _may_use("avx2", "SSE41|AVX")
-    os.environ.update({_SWITCH: "1"} if is_ours else {})
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return is_x86 and not _may_use("avx512f", _BELOW_AVX512)
+
+
+def settings_for_any_work() -> dict[str, str]:
+    """For a process that may run one image at a time, or bfloat16."""
+    return {_SWITCH: "0"} if _lacks_avx512() else {}
+
+
+@contextmanager
+def onednn_chosen(is_usual_work: bool) -> Iterator[None]:
+    """TensorFlow reads the switch as it is imported. By itself it is off on most AVX2 CPUs."""
+    settings = {_SWITCH: "1"} if _may_use("avx2", "SSE41|AVX") else {}
+    settings |= {} if is_usual_work else settings_for_any_work()
+    ours = {key: value for key, value in settings.items() if key not in os.environ}
+    os.environ.update(ours)
     try:
         yield
     finally:
-        if is_ours:
-            del os.environ[_SWITCH]
+        for key in ours:
+            del os.environ[key]
 
 
 def uses_onednn() -> bool:
@@ -53,9 +66,4 @@ def has_bfloat16() -> bool:
 
 
 def least_batch() -> int:
-    """For one image TensorFlow does not repack a float32 kernel (`hwio` in mkl_conv_ops.cc).
-
-    Without AVX-512 only oneDNN's reference code takes that, and it is hundreds of times slower.
-    """
-    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    return 2 if is_x86 and uses_onednn() and not _may_use("avx512f", _BELOW_AVX512) else 1
+    return 2 if uses_onednn() and _lacks_avx512() else 1

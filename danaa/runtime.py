@@ -87,7 +87,7 @@ def _stderr_held_back() -> Iterator[None]:
 @dataclass
 class _Process:
     is_ours: bool = False  # a library call leaves the host program's threads alone
-    prefers_onednn: bool = False
+    is_usual_work: bool = True
 
 
 _process = _Process()
@@ -97,12 +97,12 @@ def own_process(gpu_id: str | None = None) -> None:
     """For the command line, before TensorFlow starts."""
     if gpu_id is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu_id
-    _process.is_ours = _process.prefers_onednn = "tensorflow" not in sys.modules
+    _process.is_ours = "tensorflow" not in sys.modules
 
 
-def leave_onednn_to_tensorflow() -> None:
-    """For a model that may be saved for one image at a time, which `least_batch` cannot pad."""
-    _process.prefers_onednn = False
+def expect_any_work() -> None:
+    """For bfloat16 on demand, or a model that may be saved for one image at a time."""
+    _process.is_usual_work = False
 
 
 @contextmanager
@@ -133,7 +133,7 @@ def tensorflow() -> Any:
     os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # --GPU_ID then counts as nvidia-smi.
     with (
         _stderr_held_back() if is_quiet else nullcontext(),
-        processor.onednn_preferred() if _process.prefers_onednn else nullcontext(),
+        processor.onednn_chosen(_process.is_usual_work) if _process.is_ours else nullcontext(),
         _collector_paused(),
     ):
         import tensorflow as tf

@@ -49,6 +49,8 @@ class Session:
         whole_number("batch_size", batch_size, 1, runtime.MAX_BATCH)
         self.store, self.image_size = Store.of(checkpoint_dir, weights), _checked_size(image_size)
         self.wanted_batch, self.wanted_precision = batch_size, precision
+        if precision == "bfloat16":
+            runtime.expect_any_work()
         self._input_range = input_range
         self._device: runtime.Device | None = None
 

@@ -79,7 +79,7 @@ class Journal(Generic[Value]):
         found: dict[str, Value] = {}
         with suppress(FileNotFoundError), open(self.path, "rb") as lines:
             for line in lines:
-                with suppress(ValueError):
+                with suppress(ValueError, TypeError):
                     found.update(json.loads(line))
         return found
 

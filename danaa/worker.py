@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 from .messages import PASSED_ON, InputError, blamed_on
+from .processor import settings_for_any_work
 
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
@@ -35,7 +36,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             # Recent GPUs round float32 products to TF32, which is too coarse for scoring.
-            env=os.environ | {"NVIDIA_TF32_OVERRIDE": "0"},
+            env=os.environ | {"NVIDIA_TF32_OVERRIDE": "0"} | settings_for_any_work(),
         )
         weakref.finalize(self, _stop, self._process)
         # It is not waited for here, so that the caller can start TensorFlow meanwhile.

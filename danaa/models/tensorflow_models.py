@@ -16,7 +16,7 @@ from ..inputs.images import Size
 from ..lanes import in_parts
 from ..messages import InputError, blamed_on
 from ..nets.interface import Network, NetworkError
-from ..runtime import Device, leave_onednn_to_tensorflow
+from ..runtime import Device, expect_any_work
 from .model import Classifier, Model, Range, needs_size
 from .slopes import NetworkSlopes, Slopes
 
@@ -36,7 +36,7 @@ class TensorFlowModel(Model):
         self._model, self._range, self._given_size = model, input_range, size
         self.weights.input_range = list(input_range)
         if isinstance(model, Path):
-            leave_onednn_to_tensorflow()
+            expect_any_work()
             files = sorted(model.rglob("*")) if model.is_dir() else [model]
             hashes = "".join(sha256_of(file) for file in files if file.is_file())
             self.weights.code = hashlib.sha256(hashes.encode()).hexdigest()

@@ -83,8 +83,9 @@ class Sources:
         key = digest_of(__version__, attack.name, attack.options, attack.threat, passes, self.size)
         key += digest_of(models, layers)
         journal: Journal[int] = Journal(cache_dir() / "preset_steps.jsonl")
-        with suppress(OSError, KeyError):
-            return journal.read()[key]
+        with suppress(OSError):
+            if isinstance(known := journal.read().get(key), int):
+                return known
         steps = max(Scale(sources).steps(attack, passes, {}), 1)
         if all(models):
             with suppress(OSError):

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from danaa.attacks.scaling import Scale
+from danaa.checkpoints.archives import cache_dir
 from scipy import stats
 
-from tests.conftest import only_run, pixels_of, pngs, read_csv, read_json, save
+from tests.conftest import only_run, pixels_of, pngs, read_csv, read_json, save, write_lines
 
 MODELS = "--models", "tiny,adv_tiny"
 
@@ -136,6 +137,7 @@ def test_a_presets_steps_are_counted_once_for_each_source(danaa, dataset, monkey
     counted = []
     monkeypatch.setattr(Scale, "steps", lambda *_: counted.append(1) or len(counted))
     flags = "attack", "--preset", "quick", "--input_dir", dataset, "--limit", 1, "--model_name"
+    write_lines(cache_dir() / "preset_steps.jsonl", ["5", "[1, 2]", '{"cut": '])
     runs = {"first": ["tiny"], "again": ["tiny"], "other": ["adv_tiny"]}
     for folder, source in runs.items():
         danaa(*flags, *source, "--output_dir", folder).ok()

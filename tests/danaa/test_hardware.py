@@ -15,6 +15,7 @@ from danaa.attacks.graphs import Program, XlaWarning
 from danaa import cards, doctor, limits, processor, runtime
 from danaa.messages import InputError
 from danaa.runs.programs import Programs
+from danaa.worker import Worker
 from tests.conftest import QUICK, ROOT, pngs, tiny_process, write_lines
 
 NVIDIA_SMI = """#!/bin/sh
@@ -103,6 +104,15 @@ def test_an_unusable_gpu_is_reported_with_the_reason(driver, monkeypatch, caplog
     assert "no card 7" in cards.why_unused()
 
 
+def test_a_driver_that_is_stuck_or_garbled(driver, monkeypatch):
+    Path("nvidia-smi").write_bytes(NVIDIA_SMI.encode().replace(b"Small", b"Sm\xffll"))
+    assert cards.cards()[0].free_mebibytes == 2000
+    Path("nvidia-smi").write_text("#!/bin/sh\nexec sleep 30\n")
+    monkeypatch.setattr(cards, "PATIENCE", 0.1)
+    with pytest.raises(InputError, match="driver may be stuck"):
+        cards.cards()
+
+
 def test_any_gpu_error_is_one_line(gpu, danaa, monkeypatch):
     def fail():
         raise tf.errors.InternalError(None, None, "No DNN in stream executor.\n [[{{node x}}]]")
@@ -131,6 +141,11 @@ def test_the_batch_halves_when_memory_runs_out(attack, monkeypatch):
     monkeypatch.setattr(Programs, "__call__", with_little_memory)
     assert "going on with 2" in attack("--batch_size", 7).ok().err
     assert pngs("adv") == pngs("whole")
+
+
+def test_a_batch_that_cannot_fit_is_refused_at_once(attack, monkeypatch):
+    monkeypatch.setattr(limits, "memory", lambda: 10**8)
+    attack("--batch_size", 4096).refused("out of memory with --batch_size 4096")
 
 
 def test_what_xla_cannot_compile_runs_without_it():
@@ -198,15 +213,23 @@ def test_tensorflows_log_can_be_seen():
 
 
 @pytest.mark.parametrize(
-    ("flags", "given", "inside"),
-    [("avx avx2", None, "1"), ("avx avx2", "0", "0"), ("avx", None, None)],
+    ("flags", "is_usual_work", "given", "inside"),
+    [
+        ("avx avx2", True, None, "1"),
+        ("avx avx2", False, None, "0"),
+        ("avx avx2 avx512f", False, None, "1"),
+        ("avx avx2", True, "0", "0"),
+        ("avx", True, None, None),
+    ],
 )
-def test_onednn_is_turned_on_for_the_import_alone(monkeypatch, flags, given, inside):
+def test_onednn_is_chosen_for_the_import_alone(monkeypatch, flags, is_usual_work, given, inside):
     monkeypatch.setattr(processor, "_facts", lambda: f"flags : {flags}")
+    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
     monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")
+    monkeypatch.delenv("ONEDNN_MAX_CPU_ISA", raising=False)
     if given:
         monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", given)
-    with processor.onednn_preferred():
+    with processor.onednn_chosen(is_usual_work):
         assert os.environ.get("TF_ENABLE_ONEDNN_OPTS") == inside
     assert os.environ.get("TF_ENABLE_ONEDNN_OPTS") == given
 
@@ -226,3 +249,15 @@ def test_without_avx512_no_convolution_falls_to_the_reference_kernel(dataset, mo
         log = subprocess.run(**tiny_process(*command), capture_output=True, text=True, check=True)
         kernels = set(re.findall("exec,cpu,convolution,([^,]+),forward", log.stdout))
         assert kernels and not any(each.startswith("ref") for each in kernels), command
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="AVX2 is an x86 extension")
+def test_without_avx512_bfloat16_and_users_code_do_without_onednn(dataset, monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")
+    flags = "--input_dir", dataset, "--limit", 1, "--precision", "bfloat16", "--output_dir", "adv"
+    subprocess.run(**tiny_process("attack", *QUICK, *flags), check=True)
+    assert len(pngs("adv")) == 1
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
+    assert Worker("own", os.getenv, "TF_ENABLE_ONEDNN_OPTS").call("strip") == "0"
