@@ -17,7 +17,7 @@ import danaa
 from danaa.inputs.images import BUNDLED_PHOTOS, read_image
 from danaa.session import Session
 from tests.auditing import own
-from tests.conftest import ROOT, read_csv, shared
+from tests.conftest import ROOT, pixels_of, read_csv, save, shared, write_lines
 
 pytestmark = pytest.mark.real
 ONE_STEP = {"num_iter": 1, "alpha": 8}
@@ -31,25 +31,19 @@ FIRST_STEPS = {
 }
 
 
-@pytest.mark.filterwarnings(
-    "ignore:.*may not belong"
-)  # one of the two takes the cat for a tiger cat
 @pytest.mark.parametrize("attack", FIRST_STEPS)
 @pytest.mark.parametrize("source", ["inception_v4", "inception_resnet_v2"])
-def test_the_first_step_is_the_authors(source, attack):
+def test_the_first_step_is_the_authors(source, attack, monkeypatch):
+    """Through the command, which has oneDNN's kernels on any CPU with AVX2."""
+    monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")
     options, share = FIRST_STEPS[attack]
-    cat = read_image(BUNDLED_PHOTOS / "cat.png")
-    result = danaa.attack(
-        [cat],
-        [286],
-        model=source,
-        attack_method=attack,
-        label_base=1,
-        precision="float32",
-        **options,
-    )
+    save(cat := read_image(BUNDLED_PHOTOS / "cat.png"), "in/1.png")
+    flags = {"input_dir": "in", "labels": write_lines("labels.txt", [286]), "label_base": 1}
+    flags |= {"model_name": source, "attack_method": attack, "precision": "float32", **options}
+    words = (f"--{name}={value}" for name, value in flags.items())
+    subprocess.run([sys.executable, ROOT / "run_attack.py", *words, "--output_dir=a"], check=True)
     expected = np.load(ROOT / "tests" / "data" / "first_step" / f"{source}.npz")[attack]
-    assert np.mean(np.abs(result.images[0].astype(int) - cat - expected) <= 1) >= share
+    assert np.mean(np.abs(pixels_of("a/1.png") - cat - expected) <= 1) >= share
 
 
 def test_clean_accuracy_on_the_nips_images():
