@@ -1,6 +1,7 @@
 """Seconds an image beside torchattack, on the same weights, images, settings and cores.
 
     python -m benchmarks.peers IMAGES
+    python -m benchmarks.peers IMAGES --gpu --count 100    the peer alone, for `benchmarks.gpu`
 
 Each tool runs in a process of its own, and start-up is left out. The peer takes the batch size that
 is fastest in a short trial.
@@ -18,7 +19,8 @@ from typing import Any
 from .measure import print_header, print_row, python
 
 RESNET, VIT = "resnet50.tv_in1k", "vit_base_patch16_224.augreg2_in21k_ft_in1k"
-_PEER_BATCHES = 1, 2, 4, 8
+_PEER_BATCHES = {"cpu": (1, 2, 4, 8), "cuda": (10, 25, 50, 100)}
+_MOST_FOR_BSR = {"cpu": 1, "cuda": 25}  # It runs twenty copies of a batch at once.
 _TRIAL = {"steps": 1, "num_ens": 1, "num_scale": 2}
 _BSR_STEPS = 1  # of its ten, which are all alike and take twenty passes each
 _AVX2 = {
@@ -63,8 +65,13 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def time_peer(name: str, folder: str, count: int, is_tuned: bool) -> None:
-    """Tuned, it has frozen weights, channels last, and bfloat16 where the CPU has it."""
+def peer_seconds(
+    name: str, folder: str, count: int, is_tuned: bool, device: str = "cpu"
+) -> tuple[float, int]:
+    """Seconds an image, and the batch. Too few images are repeated.
+
+    Tuned, it has frozen weights, channels last, cuDNN's search, and bfloat16 where there is any.
+    """
     import numpy as np
     import timm
     import torch
@@ -74,7 +81,8 @@ def time_peer(name: str, folder: str, count: int, is_tuned: bool) -> None:
     from danaa.inputs.images import list_images, read_image
 
     case = CASES[name]
-    model = timm.create_model(case.weights, pretrained=True).eval()
+    on_cpu, torch.backends.cudnn.benchmark = device == "cpu", is_tuned
+    model = timm.create_model(case.weights, pretrained=on_cpu).eval().to(device)
     config, layout = (
         model.pretrained_cfg,
         torch.channels_last if is_tuned else torch.contiguous_format,
@@ -82,7 +90,8 @@ def time_peer(name: str, folder: str, count: int, is_tuned: bool) -> None:
     model = model.requires_grad_(not is_tuned).to(memory_format=layout)
     files = [*list_images(Path(folder), "IMAGES").values()][:count]
     pixels = np.stack([read_image(file, config["input_size"][1:]) for file in files])
-    clean = (torch.tensor(pixels).permute(0, 3, 1, 2) / 255).contiguous(memory_format=layout)
+    pixels = torch.tensor(np.resize(pixels, (count, *pixels.shape[1:])), device=device)
+    clean = (pixels.permute(0, 3, 1, 2) / 255).contiguous(memory_format=layout)
     normalise = Normalize(config["mean"], config["std"])
     with torch.no_grad():
         labels = model(normalise(clean)).argmax(1)
@@ -95,21 +104,23 @@ def time_peer(name: str, folder: str, count: int, is_tuned: bool) -> None:
         options = {"steps": 10, **case.theirs}
         options |= {key: value for key, value in changes.items() if key in options}
         kind = getattr(torchattack, case.attack.replace("-", ""))
-        attack = kind(model, prepared, torch.device("cpu"), eps=16 / 255, **options)
-        with torch.autocast("cpu", enabled=is_tuned and torch.cpu._is_avx512_bf16_supported()):
+        attack = kind(model, prepared, torch.device(device), eps=16 / 255, **options)
+        has_bfloat16 = not on_cpu or torch.cpu._is_avx512_bf16_supported()
+        with torch.autocast(device, torch.bfloat16, is_tuned and has_bfloat16):
             for start in range(0, images, batch):
-                attack(clean[start : start + batch], labels[start : start + batch])
+                # Fetching the images waits for a GPU to finish.
+                attack(clean[start : start + batch], labels[start : start + batch]).cpu()
 
     def trial(batch: int) -> float:
         return min(_seconds(lambda: run(batch, batch, **_TRIAL)) for _ in range(2)) / batch
 
-    # Its BSR runs twenty copies of a batch at once.
-    most = 1 if case.attack == "BSR" else count
-    batch = min((each for each in _PEER_BATCHES if most % each == 0), key=trial)
-    print(json.dumps([_seconds(lambda: run(batch, count)) / count, batch]))
+    most = _MOST_FOR_BSR[device] if case.attack == "BSR" else count
+    batch = min((each for each in _PEER_BATCHES[device] if most % each == 0), key=trial)
+    runs = [_seconds(lambda: run(batch, count)) for _ in range(1 if on_cpu else 2)]
+    return min(runs) / count, batch
 
 
-def time_ours(name: str, folder: str, count: int, precision: str) -> None:
+def our_seconds(name: str, folder: str, count: int, precision: str) -> tuple[float, str]:
     """As the command runs it, with the same sharing of cores."""
     import numpy as np
 
@@ -132,13 +143,22 @@ def time_ours(name: str, folder: str, count: int, precision: str) -> None:
         list(attacker.attack(attacks, positions, job.clean.__getitem__, labels, np.asarray))
 
     run()  # TensorFlow optimises a graph when it first runs, which is start-up.
-    print(json.dumps([_seconds(run) / count, attacker.sources.precision]))
+    return _seconds(run) / count, attacker.sources.precision
 
 
 def _in_own_process(function: str, *arguments: object) -> tuple[float, object, float]:
-    cost = python("-c", f"from benchmarks.peers import *; {function}{arguments!r}")
+    call = f"print(json.dumps({function}{arguments!r}))"
+    cost = python("-c", f"from benchmarks.peers import *; {call}")
     seconds, setting = json.loads(cost.output)
     return seconds, setting, cost.gigabytes
+
+
+def _peer_on_gpu(cases: list[str], folder: str, count: int) -> None:
+    """Its weights are random, as ours are there, so that the machine needs no download."""
+    print_header("Case", "torchattack (batch)", "torchattack tuned (batch)")
+    for name in cases:
+        found = (peer_seconds(name, folder, count, is_tuned, "cuda") for is_tuned in (False, True))
+        print_row(name, *(f"{seconds:.3g} ({batch})" for seconds, batch in found))
 
 
 def main() -> None:
@@ -147,15 +167,18 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=8)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--avx2", action="store_true", help="hold both tools to it, in float32")
+    parser.add_argument("--gpu", action="store_true", help="time the peer alone, on a GPU")
     given = parser.parse_args()
+    if given.gpu:
+        return _peer_on_gpu(given.cases, given.images, given.count)
     os.environ.update(_AVX2 if given.avx2 else {})
     titles = ["Case", "torchattack (batch)", "danaa, float32", "Lead", "Peak GB"]
     titles += [] if given.avx2 else ["danaa's default", "Lead", "torchattack tuned", "Lead"]
     print_header(*titles)
     for name in given.cases:
         job = name, given.images, given.count
-        peer, batch, _ = _in_own_process("time_peer", *job, False)
-        ours, _, gigabytes = _in_own_process("time_ours", *job, "float32")
+        peer, batch, _ = _in_own_process("peer_seconds", *job, False)
+        ours, _, gigabytes = _in_own_process("our_seconds", *job, "float32")
         row = [
             name,
             f"{peer:.3g} ({batch})",
@@ -164,8 +187,8 @@ def main() -> None:
             f"{gigabytes:.2f}",
         ]
         if not given.avx2:
-            usual, precision, _ = _in_own_process("time_ours", *job, "auto")
-            tuned, batch, _ = _in_own_process("time_peer", *job, True)
+            usual, precision, _ = _in_own_process("our_seconds", *job, "auto")
+            tuned, batch, _ = _in_own_process("peer_seconds", *job, True)
             row += [f"{usual:.3g} ({precision})", f"{peer / usual:.2f}"]
             row += [f"{tuned:.3g} ({batch})", f"{tuned / usual:.2f}"]
         print_row(*row)
