@@ -16,7 +16,9 @@ from .ops import ACTIVATIONS, OPS
 
 LOGITS = "<logits>"  # no module has this path
 
-_KEPT = {*ACTIVATIONS, "concat", "softmax", "standardise"}
+# How many values of a step's size a backward pass keeps. An op made of several keeps more.
+_KEPT = dict.fromkeys([*ACTIVATIONS, "concat", "softmax"], 1)
+_KEPT |= {"silu": 2, "hardswish": 2, "standardise": 2, "gelu": 3, "mish": 3}
 _LOGITS_TOLERANCE = 1e-4
 _GRADIENT_TOLERANCE = 0.05  # rounding alone puts some values on the other side of a ReLU's kink
 
@@ -49,6 +51,14 @@ def _fill(blueprint: Blueprint, exported: Exported) -> tuple[dict[str, str], dic
     return ops, build.weights
 
 
+def _values_kept(exported: Exported) -> int:
+    """Attention's products keep their operands, where a linear layer needs only its weights."""
+    steps = exported.graph.steps
+    operands = (name for step in steps.values() if step.op == "matmul" for name in step.inputs)
+    kept = sum(_KEPT.get(step.op, 0) * step.size for step in steps.values())
+    return kept + sum(steps[name].size for name in operands if name in steps)
+
+
 class ImportedNetwork(BlueprintNetwork):
     """Its layers are the module's paths, such as `layer2.1` or `blocks.5`."""
 
@@ -60,10 +70,7 @@ class ImportedNetwork(BlueprintNetwork):
         self._op_of[LOGITS] = ops[exported.graph.output]
         self.classes, self.logits = exported.classes, LOGITS
         self.layers, self.default_layer = exported.layers, exported.default_layer
-        steps = exported.graph.steps.values()
-        self.activation_bytes = blueprint.bytes_of(
-            [step.size] for step in steps if step.op in _KEPT
-        )
+        self.activation_bytes = blueprint.bytes_of([[_values_kept(exported)]])
 
     def resolve(self, name: str) -> str:
         if (path := name.strip()) in self.layers:

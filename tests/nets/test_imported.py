@@ -118,6 +118,13 @@ def test_layers_and_their_gradients_are_what_hooks_see(load, name):
         assert error(ours, theirs) < 1e-4, (kind, path)
 
 
+def test_a_transformers_activations_include_its_attention(load):
+    tokens, hidden, scores = 15 * 8, 15 * 16, 2 * 15 * 15
+    norms, gelu, products = 2 * 2 * tokens, 3 * hidden, 3 * tokens + scores
+    in_a_block = norms + gelu + scores + products
+    assert ImportedNetwork(load("vit")[0]).activation_bytes == 4 * (tokens + 4 * in_a_block)
+
+
 def test_a_layout_is_found_from_where_the_values_come_from(load):
     endpoints = load("layouts")[0].endpoints
     assert {path: (each.order, each.layer.grid) for path, each in endpoints.items()} == {
