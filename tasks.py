@@ -4,6 +4,7 @@ python tasks.py demo          attack the bundled photos, and print the transfer 
 python tasks.py test          the quick tier: offline once installed
 python tasks.py test --all    also real weights, full-size networks, and timm
 python tasks.py lint          ruff and mypy
+python tasks.py peer          install torchattack, for the benchmarks
 """
 
 import hashlib
@@ -12,17 +13,38 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+VERSION = (ROOT / ".python-version").read_text().strip()
 
 
 def run(*arguments: object, folder: Path = ROOT) -> None:
     if status := subprocess.call([PYTHON, *map(str, arguments)], cwd=folder):
         sys.exit(status)
+
+
+def has_version(python: object) -> bool:
+    answer = subprocess.run([str(python), "--version"], capture_output=True, text=True, cwd=ROOT)
+    return answer.stdout.startswith(f"Python {VERSION}.")
+
+
+def make_environment() -> None:
+    """The Python that runs this file may be one that TensorFlow has no wheel for."""
+    if PYTHON.exists():
+        if not has_version(PYTHON):
+            sys.exit(f"{ENVIRONMENT} is not of Python {VERSION}; remove it, and run this again")
+        return
+    for python in sys.executable, shutil.which(f"python{VERSION}"):
+        if python and has_version(python):
+            subprocess.run([python, "-m", "venv", ENVIRONMENT], cwd=ROOT, check=True)
+            return
+    sys.exit(
+        f"danaa needs Python {VERSION}, the latest that TensorFlow has wheels for; "
+        f"run this with it, or put python{VERSION} on the PATH"
+    )
 
 
 def install(*extras: str) -> None:
@@ -31,10 +53,10 @@ def install(*extras: str) -> None:
     digest = hashlib.sha256(wanted.encode() + (ROOT / "setup.py").read_bytes()).hexdigest()
     stamp = ENVIRONMENT / f"installed-{digest[:16]}"
     if not stamp.exists():
+        make_environment()
         print(
             f"Installing {wanted} into {ENVIRONMENT}; this takes a few minutes, once.", flush=True
         )
-        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
         run("-m", "pip", "install", "--quiet", "--editable", wanted)
         stamp.touch()
 
@@ -46,9 +68,18 @@ def demo(arguments: list[str]) -> None:
     run("verify_defense.py", "--adv_path", "outputs/demo")
 
 
+def peer(arguments: list[str]) -> None:
+    """torchattack is pure Python and runs on 3.14, but its metadata stops at 3.13."""
+    install("timm")
+    options = "--quiet", "--no-deps", "--ignore-requires-python"
+    run("-m", "pip", "install", *options, "torchattack==1.7.2", *arguments)
+
+
 def test(arguments: list[str]) -> None:
     everything = "--all" in arguments
-    install("test", *(["timm", "examples", "peer"] if everything else []))
+    install("test", *(["timm", "examples"] if everything else []))
+    if everything:
+        peer([])
     tier = [] if everything else ["-m", "not real and not slow"]
     run("-m", "pytest", "-q", *tier, *(each for each in arguments if each != "--all"))
 
@@ -72,9 +103,7 @@ def lint(arguments: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    tasks = {"demo": demo, "test": test, "lint": lint}
+    tasks = {"demo": demo, "test": test, "lint": lint, "peer": peer}
     if len(sys.argv) < 2 or sys.argv[1] not in tasks:
         sys.exit(__doc__)
-    if not (3, 10) <= sys.version_info < (3, 15):
-        sys.exit("danaa needs Python 3.10 to 3.14, for which TensorFlow has wheels")
     tasks[sys.argv[1]](sys.argv[2:])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from .estimators import Estimator, Filter
 from .importance import Weighing
@@ -19,7 +19,6 @@ from .threat import Budget, Threat
 from .transforms import Transform
 from .updates import PatchStep, Update
 
-Role = TypeVar("Role", bound=Part)
 _COMMON = Budget.declared | Schedule.declared
 # This is the order of a table's columns.
 COMMON_OPTIONS = {key: _COMMON[key] for key in ("max_epsilon", "num_iter", *_COMMON)}
@@ -117,7 +116,7 @@ class Attack:
     def schedule(self) -> Schedule:
         return Schedule.among(self.options)
 
-    def _parts(self, role: type[Role] | Any) -> tuple[Role, ...]:
+    def _parts[Role: Part](self, role: type[Role] | Any) -> tuple[Role, ...]:
         """A method may play other roles too, by deriving from them."""
         parts = self.method, *(modifier.among(self.options) for modifier in self.modifiers.values())
         return tuple(part for part in parts if isinstance(part, role))
@@ -157,7 +156,7 @@ class Attack:
         """Whether `weigh` and `explain` take it."""
         return isinstance(self.method, Weighing)
 
-    def with_options(self, options: Mapping[str, Any]) -> "Attack":
+    def with_options(self, options: Mapping[str, Any]) -> Attack:
         """The same attack with only these options given. It must read each of them."""
         known = self.declared
         given = {key: find_option(key, known).checked(key, value) for key, value in options.items()}
@@ -167,7 +166,7 @@ class Attack:
         for part in self.budget, *self._parts(Part):
             part.check_fit(input_shape)
 
-    def fitted_to(self, input_shape: Shape) -> "Attack":
+    def fitted_to(self, input_shape: Shape) -> Attack:
         """Suit the defaults that are in pixels to these images. Given options stay as they are."""
         fitted = replace(self, input_shape=input_shape)
         fitted.check_fit(input_shape)

@@ -126,9 +126,9 @@ class _Frame:
 
     times: float  # NaN if that depends on the data
     call: Any = None
-    caller: "_Frame | None" = None
+    caller: _Frame | None = None
     seen: set[str] = field(default_factory=set)
-    inner: dict[str, "_Frame"] = field(default_factory=dict)
+    inner: dict[str, _Frame] = field(default_factory=dict)
 
 
 def _ends(graph: Any) -> list[Any]:

@@ -24,12 +24,12 @@ def image_keys(seed: int, names: Iterable[str]) -> Array:
 class Draws:
     keys: Tensor
 
-    def at(self, purpose: str, index: Tensor | int = 0) -> "Draws":
+    def at(self, purpose: str, index: Tensor | int = 0) -> Draws:
         """An independent stream for each purpose and index. Each image may have its own index."""
         salt = tf.stack([tf.zeros_like(index) + (zlib.crc32(purpose.encode()) >> 1), index], -1)
         return replace(self, keys=tf.bitwise.bitwise_xor(self.keys, salt))
 
-    def branch(self, purpose: str, index: Tensor | int = 0) -> "Draws":
+    def branch(self, purpose: str, index: Tensor | int = 0) -> Draws:
         """As `at`, to be divided further: `at(a, 1).at(b, 2)` would equal `at(a, 2).at(b, 1)`."""
         keys = tf.bitcast(self.at(purpose, index).keys, tf.uint32) * _SCRAMBLER
         return replace(self, keys=tf.bitcast(keys, tf.int32))

@@ -4,10 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from numbers import Real
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
-Number = TypeVar("Number", int, float)
-_Part = TypeVar("_Part", bound="Part")
 Shape = tuple[int, int, int]  # of one image: rows, columns, channels
 Fit = Callable[[float, Shape], float]  # from a default to the one for images of a shape
 
@@ -50,7 +48,7 @@ class Option:
         return int(value) | 1 if self.odd else round(value) if self.whole else float(f"{value:.6g}")
 
 
-def option(
+def option[Number: (int, float)](
     default: Number,
     meaning: str,
     low: float,
@@ -99,7 +97,7 @@ class Part:
         )
 
     @classmethod
-    def among(cls: type[_Part], options: Mapping[str, float]) -> _Part:
+    def among(cls, options: Mapping[str, float]) -> Self:
         """Take this part's own from all of an attack's options."""
         return cls(**{name: options[name] for name in cls.declared})
 

@@ -111,7 +111,7 @@ def _module_of(definition: Any) -> str:
 def _file_hash(definition: Any) -> str | None:
     try:
         return hashlib.sha256(Path(inspect.getfile(_written(definition))).read_bytes()).hexdigest()
-    except (OSError, TypeError):
+    except OSError, TypeError:
         return None
 
 

@@ -58,7 +58,7 @@ def _method_of_function(function: Callable[[Task], Objective]) -> type[Method]:
 def _takes_a_task(function: Any) -> bool:
     try:
         inspect.signature(function).bind("task")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return not isinstance(function, type)
 

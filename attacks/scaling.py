@@ -24,7 +24,7 @@ class Scale:
     def _passes(self, attack: Attack, counts: dict[str, int]) -> float:
         changed = attack.with_options({**attack.given, **counts})
         shapes = [1, *(attack.input_shape or ())], [1, len(self._sources)], [1, 2]
-        inputs = map(np.zeros, shapes, (np.uint8, np.int32, np.int32))
+        inputs = map(np.zeros, shapes, (np.uint8, np.int32, np.int32), strict=True)
         traced = Program(partial(perturb, changed, self._sources)).traced(*inputs)
         if not (gflop := cost_of([traced]).gflop):
             raise UncountableError("it has no convolution or matrix product")

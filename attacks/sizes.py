@@ -31,7 +31,7 @@ def converted(images: Tensor, shape: Sequence[int]) -> Tensor:
         raise SettingError(f"a source takes [images, rows, columns, channels], not {images.shape}")
     count, *sides, channels = images.shape
     if tuple(sides) != tuple(shape[:2]):
-        matrices = map(bilinear_weights, sides, shape[:2])
+        matrices = map(bilinear_weights, sides, shape[:2], strict=True)
         images = resample(images, *(tf.broadcast_to(m, [count, *m.shape]) for m in matrices))
     if channels == shape[2]:
         return images

@@ -82,7 +82,7 @@ class Source:
     def image_size(self) -> int:
         return self.input_shape[0]
 
-    def resized(self, share: float) -> "Source":
+    def resized(self, share: float) -> Source:
         """The same as far as its layers, for images of about this share of each side.
 
         It keeps its size if it is not convolutional that far.

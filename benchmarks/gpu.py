@@ -5,7 +5,7 @@
     python -m benchmarks.gpu run FOLDER        with JAX
 
 Both sides draw the same kernels, unless --images asks for the real ones. This checks the compiled
-programs, and not TensorFlow's GPU runtime.
+programs, and not TensorFlow's GPU runtime. `run` imports nothing of danaa, so Python 3.12 will do.
 """
 
 import argparse
@@ -19,14 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from danaa.attacks.draws import image_keys
-from danaa.attacks.graphs import Program
-from danaa.attacks.loop import perturb
-from danaa.attacks.registry import ATTACKS, make_attack
 from PIL import Image
-
-from danaa import runtime
-from danaa.inputs.images import BUNDLED_PHOTOS, list_images, read_image
 
 from . import peers, xla_program
 from .measure import print_header, print_row
@@ -46,6 +39,7 @@ _AGREEMENT = 0.95  # of values; chance is 0.5, and other rounding flips some sig
 
 @cache
 def _sources(name: str, layer: str | None, precision: str, for_gpu: bool = True) -> Any:
+    from danaa import runtime
     from danaa.runs.sources import Sources
     from danaa.session import Session
 
@@ -60,6 +54,8 @@ def _photos(folder: Path, source: str, count: int) -> tuple[list[str], np.ndarra
     """Names, pixels, and the source's own classes for them."""
     from danaa.attacks.loop import classifier
 
+    from danaa.inputs.images import list_images, read_image
+
     sources = _sources(source, None, "float32", False)
     files = dict([*list_images(folder, "--images").items()][:count])
     pixels = np.stack([read_image(file, sources.size) for file in files.values()])
@@ -70,6 +66,12 @@ def _photos(folder: Path, source: str, count: int) -> tuple[list[str], np.ndarra
 def _export(
     file: Path, case: peers.Case, precision: str, batch: int, images: Path | None, is_check: bool
 ) -> None:
+    from danaa.attacks.draws import image_keys
+    from danaa.attacks.graphs import Program
+    from danaa.attacks.loop import perturb
+    from danaa.attacks.registry import make_attack
+
+    from danaa.inputs.images import BUNDLED_PHOTOS
     from danaa.runs.pool import pool_of
 
     folder, options = file.parent, dict(case.ours)
@@ -99,8 +101,10 @@ def timings(
         _export(file, CASES[name], precision, batch, images, is_check=False)
 
 
-def checks(folder: Path, attacks: Sequence[str], source: str) -> None:
-    for attack in attacks:
+def checks(folder: Path, attacks: Sequence[str] | None, source: str) -> None:
+    from danaa.attacks.registry import ATTACKS
+
+    for attack in attacks or ATTACKS:
         file = folder / f"{attack}-{source.rpartition(':')[2]}-step.program"
         _export(file, peers.Case(attack, source, "", ours=_ONE_STEP), "float32", 2, None, True)
 
@@ -155,7 +159,7 @@ def main() -> None:
     timing.add_argument("--precisions", nargs="+", default=["bfloat16", "float32"])
     timing.add_argument("--batch", type=int, default=100)
     timing.add_argument("--images", type=Path, help="attack these, with the real weights")
-    checking.add_argument("--attacks", nargs="+", default=ATTACKS)
+    checking.add_argument("--attacks", nargs="+", help="default: all")
     checking.add_argument("--source", default="timm:resnet18.a1_in1k")
     running.add_argument("--repeats", type=int, default=3)
     running.add_argument("--threads", type=int, default=1, help="programs compiled at once")

@@ -1,7 +1,7 @@
 """Seconds an image beside torchattack, on the same weights, images, settings and cores.
 
     python -m benchmarks.peers IMAGES
-    python -m benchmarks.peers IMAGES --gpu --count 100    the peer alone, for `benchmarks.gpu`
+    python -m benchmarks.peers --gpu --count 100    the peer alone, for `benchmarks.gpu`
 
 Each tool runs in a process of its own, and start-up is left out. The peer takes the batch size that
 is fastest in a short trial.
@@ -65,20 +65,29 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
+def _pixels(folder: str | None, count: int, size: tuple[int, int]) -> Any:
+    """Too few images are repeated. With no folder they are noise, and danaa is not needed."""
+    import numpy as np
+
+    if folder is None:
+        return np.random.default_rng(0).integers(0, 256, (count, *size, 3), np.uint8)
+    from danaa.inputs.images import list_images, read_image
+
+    files = [*list_images(Path(folder), "IMAGES").values()][:count]
+    return np.resize([read_image(file, size) for file in files], (count, *size, 3))
+
+
 def peer_seconds(
-    name: str, folder: str, count: int, is_tuned: bool, device: str = "cpu"
+    name: str, folder: str | None, count: int, is_tuned: bool, device: str = "cpu"
 ) -> tuple[float, int]:
-    """Seconds an image, and the batch. Too few images are repeated.
+    """Seconds an image, and the batch.
 
     Tuned, it has frozen weights, channels last, cuDNN's search, and bfloat16 where there is any.
     """
-    import numpy as np
     import timm
     import torch
     import torchattack
     from torchvision.transforms import Normalize
-
-    from danaa.inputs.images import list_images, read_image
 
     case = CASES[name]
     on_cpu, torch.backends.cudnn.benchmark = device == "cpu", is_tuned
@@ -88,9 +97,7 @@ def peer_seconds(
         torch.channels_last if is_tuned else torch.contiguous_format,
     )
     model = model.requires_grad_(not is_tuned).to(memory_format=layout)
-    files = [*list_images(Path(folder), "IMAGES").values()][:count]
-    pixels = np.stack([read_image(file, config["input_size"][1:]) for file in files])
-    pixels = torch.tensor(np.resize(pixels, (count, *pixels.shape[1:])), device=device)
+    pixels = torch.tensor(_pixels(folder, count, config["input_size"][1:]), device=device)
     clean = (pixels.permute(0, 3, 1, 2) / 255).contiguous(memory_format=layout)
     normalise = Normalize(config["mean"], config["std"])
     with torch.no_grad():
@@ -153,7 +160,7 @@ def _in_own_process(function: str, *arguments: object) -> tuple[float, object, f
     return seconds, setting, cost.gigabytes
 
 
-def _peer_on_gpu(cases: list[str], folder: str, count: int) -> None:
+def _peer_on_gpu(cases: list[str], folder: str | None, count: int) -> None:
     """Its weights are random, as ours are there, so that the machine needs no download."""
     print_header("Case", "torchattack (batch)", "torchattack tuned (batch)")
     for name in cases:
@@ -163,7 +170,7 @@ def _peer_on_gpu(cases: list[str], folder: str, count: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("images")
+    parser.add_argument("images", nargs="?")
     parser.add_argument("--count", type=int, default=8)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--avx2", action="store_true", help="hold both tools to it, in float32")
@@ -171,6 +178,8 @@ def main() -> None:
     given = parser.parse_args()
     if given.gpu:
         return _peer_on_gpu(given.cases, given.images, given.count)
+    if not given.images:
+        parser.error("give a folder of images")
     os.environ.update(_AVX2 if given.avx2 else {})
     titles = ["Case", "torchattack (batch)", "danaa, float32", "Lead", "Peak GB"]
     titles += [] if given.avx2 else ["danaa's default", "Lead", "torchattack tuned", "Lead"]

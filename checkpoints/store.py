@@ -32,7 +32,7 @@ class Store:
     weights: Preference = "auto"
 
     @classmethod
-    def of(cls, checkpoint_dir: str | Path | None, weights: Preference) -> "Store":
+    def of(cls, checkpoint_dir: str | Path | None, weights: Preference) -> Store:
         return cls(Path(checkpoint_dir) if checkpoint_dir else None, weights)
 
     def __post_init__(self) -> None:

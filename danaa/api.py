@@ -15,7 +15,7 @@ from .reports.files import Unsaved
 Flags = ParamSpec("Flags")
 
 
-def _saving(command: Callable[Flags, Unsaved]) -> Callable[Flags, Any]:
+def _saving[**Flags](command: Callable[Flags, Unsaved]) -> Callable[Flags, Any]:
     @wraps(command, assigned=["__doc__"])
     def run(*arguments: Flags.args, **flags: Flags.kwargs) -> Any:
         unsaved = command(*arguments, **flags)

@@ -59,7 +59,7 @@ class Session:
         self._device = self._device or runtime.start(images, self.wanted_batch)
         return self._device
 
-    def at_size(self, image_size: Size | None) -> "Session":
+    def at_size(self, image_size: Size | None) -> Session:
         other = copy(self)
         other.image_size, other.wanted_batch = image_size, None
         return other

@@ -6,18 +6,15 @@ import os
 import platform
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from importlib import metadata
 from itertools import count
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from filelock import FileLock
 
 from . import __version__
 from .messages import log
-
-Value = TypeVar("Value", str, int)
 
 
 @contextmanager
@@ -69,7 +66,7 @@ def write_keeping_earlier(files: Mapping[Path, str]) -> None:
     log.info("Wrote %s", ", ".join(map(str, files)))
 
 
-class Journal(Generic[Value]):
+class Journal[Value: (str, int)]:
     """A mapping on disk that grows by lines, so that a kill loses the last line at most."""
 
     def __init__(self, path: Path) -> None:
@@ -95,7 +92,7 @@ def digest_of(*parts: object) -> str:
 
 
 def now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def versions() -> dict[str, str]:

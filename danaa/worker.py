@@ -20,7 +20,7 @@ from .processor import settings_for_any_work
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
-def _stop(process: "subprocess.Popen[bytes]") -> None:
+def _stop(process: subprocess.Popen[bytes]) -> None:
     process.kill()
     with suppress(OSError):
         process.communicate()

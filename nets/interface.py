@@ -51,7 +51,7 @@ class Network(ABC):
         return ()
 
     @abstractmethod
-    def outputs(self, images: "tf.Tensor", names: Sequence[str]) -> "list[tf.Tensor]":
+    def outputs(self, images: tf.Tensor, names: Sequence[str]) -> list[tf.Tensor]:
         """Add the network, only as far as these names, to the `tf.function` being traced.
 
         Each result is the very tensor that later ones are computed from, in the network's own

@@ -42,7 +42,7 @@ class KerasNetwork(TracedNetwork):
             return super()._trace(None)
         except NetworkError:
             raise
-        except (TypeError, ValueError):  # Code that reads `images.shape[0]` needs a number there.
+        except TypeError, ValueError:  # Code that reads `images.shape[0]` needs a number there.
             return super()._trace(batch_size or 1)
 
     def _call(self, images: tf.Tensor) -> Any:

@@ -30,7 +30,7 @@ class Node:
     type: str
     inputs: list[Output]
     attributes: Mapping[str, Any]
-    body: "_Body"
+    body: _Body
 
 
 def output_of(tensor: tf.Tensor) -> Output:

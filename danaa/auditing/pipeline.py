@@ -30,10 +30,10 @@ class Batch:
     def __len__(self) -> int:
         return len(self.names)
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> "Batch":
+    def __getitem__(self, chosen: np.ndarray | slice) -> Batch:
         return Batch(self.names[chosen], self.pixels[chosen], self.labels[chosen])
 
-    def showing(self, pixels: np.ndarray) -> "Batch":
+    def showing(self, pixels: np.ndarray) -> Batch:
         return replace(self, pixels=pixels)
 
 
@@ -77,7 +77,9 @@ class Pipeline:
     def _look_once(self, names: Sequence[str], pixels: np.ndarray, weights: np.ndarray) -> Look:
         assert self.slopes
         target = self.predictor.target
-        defended, backs = zip(*map(self.defense.with_way_back, as_rgb(pixels), names), strict=True)
+        defended, backs = zip(
+            *map(self.defense.with_way_back, as_rgb(pixels), names, strict=True), strict=True
+        )
         seen = [resize(each, target.size or defended[0].shape[:2]) for each in defended]
         with blamed_on(target.name):
             look = self.slopes(np.stack(seen), weights)
@@ -115,7 +117,7 @@ class Pipeline:
         """For each draw and image, the label's lead over the next class."""
         return np.asarray(self.gaps(batch, self.glance(batch, occasion).logits).min(axis=-1))
 
-    def with_enough_draws(self, sample: Batch) -> "Pipeline":
+    def with_enough_draws(self, sample: Batch) -> Pipeline:
         """Saturated probabilities can hide chance, so the logits are asked as well."""
         occasions = [str(number) for number in range(3)]
         found = [[self.scores(sample, each) for each in occasions]]
@@ -125,5 +127,5 @@ class Pipeline:
         return replace(self, draws=DRAWS if is_random else 1)
 
     @property
-    def undefended(self) -> "Pipeline":
+    def undefended(self) -> Pipeline:
         return replace(self, defense=Defense(), draws=1)

@@ -43,7 +43,7 @@ class Specimens:
     @classmethod
     def gather(
         cls, given: Any, labels: Any, class_names: ClassNames, limit: int | None
-    ) -> "Specimens":
+    ) -> Specimens:
         found: Labels | None
         if isinstance(given, str | Path):
             if not isinstance(labels, str | Path | None):

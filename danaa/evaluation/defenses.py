@@ -65,7 +65,7 @@ def before_resizing(gradient: np.ndarray, size: Sequence[int]) -> np.ndarray:
     """Carry one image's gradient back through a resizing from this size."""
     if gradient.shape[:2] == tuple(size[:2]):
         return gradient
-    rows, columns = map(bilinear_weights, size[:2], gradient.shape)
+    rows, columns = map(bilinear_weights, size[:2], gradient.shape[:2], strict=True)
     return np.asarray(np.moveaxis(rows.T @ np.moveaxis(gradient, 2, 0) @ columns, 0, 2))
 
 
@@ -101,7 +101,7 @@ class BuiltIn:
     identity = ""  # Its name says all.
 
     @classmethod
-    def parse(cls, text: str) -> "BuiltIn":
+    def parse(cls, text: str) -> BuiltIn:
         name, _, value = text.lower().partition(":")
         if name not in KINDS:
             known = ", ".join(f"{known}:{kind.default}" for known, kind in KINDS.items())
@@ -141,7 +141,7 @@ class Defense:
     seed: int = 0
 
     @classmethod
-    def parse(cls, given: Any, seed: int = 0) -> "Defense":
+    def parse(cls, given: Any, seed: int = 0) -> Defense:
         return cls(
             tuple(
                 BuiltIn.parse(stage)

@@ -44,12 +44,12 @@ class Labels:
     targets: Mapping[str, str] = field(default_factory=dict)  # the file's, as written
     class_names: Sequence[str] = ()  # of the user's own classes, in the model's order
     by_class_name: bool = False
-    by_sorting: "Labels | None" = None  # the same folders, as Keras and torchvision number them
+    by_sorting: Labels | None = None  # the same folders, as Keras and torchvision number them
 
     @classmethod
     def named(
         cls, texts: Mapping[str, str], origin: str, stated: Sequence[str], known: Collection[str]
-    ) -> "Labels":
+    ) -> Labels:
         """From each image's class name. The `known` names are sorted, unless others are stated."""
         names = stated or sorted({unicodedata.normalize("NFC", name) for name in known})
         numbers = class_numbers(set(texts.values()), names)
@@ -72,7 +72,7 @@ class Labels:
                 "list all of the model's classes, in its order, in a file for --class_names"
             )
 
-    def for_classes(self, classes: int) -> "Labels":
+    def for_classes(self, classes: int) -> Labels:
         """Folders named by WordNet id, as in Imagenette, may be a small model's own classes."""
         other = self.by_sorting
         is_own = self.is_imagenet and not is_imagenet(classes)
@@ -81,7 +81,7 @@ class Labels:
     def agreement(self, predicted: Predictions, base: int = 1) -> int:
         return sum(self.values[name] + 1 - base == top for name, top in predicted.items())
 
-    def covering(self, names: Collection[str]) -> "Labels | None":
+    def covering(self, names: Collection[str]) -> Labels | None:
         """These labels, if each of the images has one."""
         unlabelled = [name for name in names if name not in self.values]
         if unlabelled and self.is_tentative:

@@ -47,7 +47,7 @@ class SlimModel(Model):
     def _location(self) -> Location:
         return self._store.locate(self._entry, self._checkpoint)
 
-    def _blueprint(self, precision: str = "float32", side: int = IMAGE_SIZE) -> "SlimBlueprint":
+    def _blueprint(self, precision: str = "float32", side: int = IMAGE_SIZE) -> SlimBlueprint:
         from ..nets.slim_network import trace
 
         whole_number("image_size", side, _LEAST_SIDE, MAX_IMAGE_SIZE)
@@ -56,12 +56,12 @@ class SlimModel(Model):
     def _classes(self) -> int:
         return CLASSES
 
-    def _values(self, blueprint: "SlimBlueprint") -> dict[str, np.ndarray]:
+    def _values(self, blueprint: SlimBlueprint) -> dict[str, np.ndarray]:
         from ..checkpoints.reading import read_weights
 
         return read_weights(self._location, self._entry, blueprint.variables)
 
-    def _read(self, blueprint: "SlimBlueprint") -> dict[str, np.ndarray]:
+    def _read(self, blueprint: SlimBlueprint) -> dict[str, np.ndarray]:
         from ..checkpoints.reading import fingerprint
 
         values, location = self._values(blueprint), self._location
@@ -79,7 +79,7 @@ class SlimModel(Model):
         states = ((path, path.stat()) for path in files.parts_of(self._location.path))
         return self.name, *((path, state.st_mtime_ns, state.st_size) for path, state in states)
 
-    def _network(self, blueprint: "SlimBlueprint", device: Device) -> Network:
+    def _network(self, blueprint: SlimBlueprint, device: Device) -> Network:
         from ..nets.slim_network import SlimNetwork
 
         return SlimNetwork(blueprint, self._read(blueprint), for_xla=device.is_gpu)
@@ -122,7 +122,7 @@ class OwnCheckpoint(SlimModel):
         last_bias = f"{checkpoint.scope(usual)}/{list(usual)[-1].partition('/')[2]}"
         return checkpoint.shapes.get(last_bias, (CLASSES,))[0]
 
-    def _values(self, blueprint: "SlimBlueprint") -> dict[str, np.ndarray]:
+    def _values(self, blueprint: SlimBlueprint) -> dict[str, np.ndarray]:
         from ..checkpoints.reading import Checkpoint
 
         return Checkpoint(self._location.path).read(blueprint.variables, self._entry.name)

@@ -76,7 +76,7 @@ class TensorFlowModel(Model):
         self.weights.input_size = self.size and [self._channels, *self.size]
         return *opened, spec
 
-    def _traced(self, model: Any) -> "TracedNetwork":
+    def _traced(self, model: Any) -> TracedNetwork:
         from ..nets.keras_network import KerasNetwork
         from ..nets.saved_network import SavedNetwork
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from ..attack_choice import IN_GREY_LEVELS, check_equal_cost, grey_levels, number, with_options
 from ..attacks.attack import Attack
@@ -12,7 +11,6 @@ from ..attacks.registry import OPTIONS
 from ..messages import InputError, warn
 from ..parallel import chunks
 
-Key = TypeVar("Key")
 _GRID_FACTORS = {"scale": (0, 0.5, 0.75, 1, 1.25, 1.5, 2), "lr": (0, 0.1, 0.4, 1, 4, 10)}
 _OTHER_FACTORS = (0.25, 0.5, 1, 2)
 _MOST_AT_ONCE = 8  # each holds a traced program
@@ -109,7 +107,7 @@ def variants(
     return list(found.values())
 
 
-def sharing_weights(attacks: Mapping[Key, Attack]) -> list[dict[Key, Attack]]:
+def sharing_weights[Key](attacks: Mapping[Key, Attack]) -> list[dict[Key, Attack]]:
     """Group the runs that weigh the layer alike, so that it is done once for each group."""
     groups = defaultdict(list)
     for key, attack in attacks.items():

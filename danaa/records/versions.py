@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path, PurePath
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -18,8 +18,6 @@ from .settings import other_settings
 
 VERSION = 2
 _FORMATS: dict[type, str] = {Manifest: "danaa-run", Results: "danaa-results", Audit: "danaa-audit"}
-Stored = TypeVar("Stored", Manifest, Results, Audit)
-Typed = TypeVar("Typed")
 
 
 def plain(record: msgspec.Struct) -> Any:
@@ -29,7 +27,7 @@ def plain(record: msgspec.Struct) -> Any:
     return heading | msgspec.to_builtins(record, str_keys=True)
 
 
-def typed(content: object, kind: type[Typed]) -> Typed:
+def typed[Typed](content: object, kind: type[Typed]) -> Typed:
     return msgspec.convert(content, kind, str_keys=True)
 
 
@@ -84,7 +82,7 @@ def _upgrade_results(results: Results) -> None:
         )
 
 
-def read(path: Path, kind: type[Stored]) -> Stored | None:
+def read[Stored: (Manifest, Results, Audit)](path: Path, kind: type[Stored]) -> Stored | None:
     """Return the record in today's version, or None if there is none or it is another program's."""
     if not path.is_file():
         return None

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import Any
 
 from ..checkpoints.catalogue import MODELS, model_called
 from ..messages import InputError, some
@@ -13,7 +13,6 @@ from ..records.results import Results
 from ..records.versions import plain, typed
 
 ShortNames = str | Sequence[str] | Mapping[str, str] | None  # as `LONG=SHORT`, or a mapping
-Record = TypeVar("Record", Results, Audit)
 _NAME_KEYS = {"model", "title", "source", "defense", "run", "runs"}
 
 
@@ -79,7 +78,7 @@ def all_short_names(record: Results | Audit) -> dict[str, str]:
     return {name: short for name, short in usual.items() if short != name} | record.short_names
 
 
-def renamed(record: Record, names: Mapping[str, str]) -> Record:
+def renamed[Record: (Results, Audit)](record: Record, names: Mapping[str, str]) -> Record:
     """A copy that goes by these names."""
     if not names:
         return record

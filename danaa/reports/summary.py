@@ -17,7 +17,7 @@ class Row:
     attack: str
     seeds: list[Run]
 
-    def name_among(self, rows: Sequence["Row"]) -> str:
+    def name_among(self, rows: Sequence[Row]) -> str:
         has_twin = sum(row.attack == self.attack for row in rows) > 1
         return self.attack + f" from {self.source}" * has_twin
 

@@ -6,7 +6,7 @@ from copy import copy
 from dataclasses import replace
 from functools import cache, partial
 from itertools import zip_longest
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +35,6 @@ from .sources import Sources
 Batch = Sequence[str | None]  # the image in each slot; None is padding
 Reader = Callable[[str], np.ndarray]
 Runner = Callable[..., Sequence[np.ndarray]]  # from `_arguments` to arrays with a row for each slot
-Result = TypeVar("Result")
 _TRIED_ON_SOURCE = 16
 
 
@@ -75,7 +74,7 @@ class Attacker:
         self._lanes = Lanes(min(self.device.lanes, max(2, fitting)), self.device.least_batch)
         self.damaged: dict[str, str] = {}
 
-    def for_images(self, session: Session, images: int) -> "Attacker":
+    def for_images(self, session: Session, images: int) -> Attacker:
         """The same sources and programs, with the batch size that suits another job."""
         other = copy(self)
         other._size_batches(session, images)
@@ -221,7 +220,7 @@ class Attacker:
         before, share = programs.slots_done(), len(positions) / (rounds * self.batch_size)
         return lambda: (programs.slots_done() - before) * share
 
-    def _each_image(
+    def _each_image[Result](
         self,
         program: Runner,
         attack: Attack,
@@ -244,7 +243,7 @@ class Attacker:
 
         return stream(one_batch, batches(positions, self.batch_size), self.device.workers)
 
-    def attack(
+    def attack[Result](
         self,
         attacks: Sequence[Attack],
         positions: Mapping[str, int],

@@ -24,7 +24,7 @@ class Shard:
     count: int = 1
 
     @classmethod
-    def parse(cls, text: str) -> "Shard":
+    def parse(cls, text: str) -> Shard:
         match = re.fullmatch(r"([0-9]+)/([0-9]+)", text.strip())
         if not match or not 1 <= int(match[1]) <= int(match[2]):
             raise InputError(f"--shard must be K/N with K from 1 to N, not {text!r}")

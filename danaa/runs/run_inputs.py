@@ -47,7 +47,7 @@ class Inputs:
         limit: int | None,
         class_names: ClassNames = None,
         needs_labels: bool = False,
-    ) -> "Inputs":
+    ) -> Inputs:
         whole_number("limit", limit, 1, 10**9)
         files = list_images(folder, "--input_dir")
         found, names = (

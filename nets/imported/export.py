@@ -39,7 +39,7 @@ class Classifier:
         input_range: tuple[float, float] = (0.0, 1.0),
         mean: float | Sequence[float] = 0.0,
         std: float | Sequence[float] = 1.0,
-    ) -> "Classifier":
+    ) -> Classifier:
         """The module takes `(x - mean) / std` as NCHW, with `input_range` as black and white.
 
         `input_shape` is height, width and channels. The module is put in eval mode, in float32.

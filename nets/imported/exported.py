@@ -111,7 +111,7 @@ class Exported:
         return hashlib.sha256(content).hexdigest()
 
     @classmethod
-    def load(cls, folder: Path) -> "Exported":
+    def load(cls, folder: Path) -> Exported:
         try:
             outline = json.loads((folder / _OUTLINE).read_text(), object_hook=_with_tuples)
             if outline["version"] != FORMAT_VERSION:

@@ -53,11 +53,11 @@ class Value:
         """The nearest order that ends in this axis."""
         return (*(other for other in self.order if other != axis), axis)
 
-    def permuted(self, axes: Sequence[int]) -> "Value":
+    def permuted(self, axes: Sequence[int]) -> Value:
         shape = tuple(self.shape[axis] for axis in axes)
         return Value(self.tensor, shape, tuple(map(axes.index, self.order)))
 
-    def reshaped(self, shape: Shape) -> "Value":
+    def reshaped(self, shape: Shape) -> Value:
         """Move memory only if axes that merge do not already lie side by side."""
         if shape == self.shape:
             return self

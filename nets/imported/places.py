@@ -66,13 +66,13 @@ def _moved(step: Step, inputs: list[np.ndarray], shapes: list[Shape], graph: Gra
         case "take":
             return places.take(graph.constants[step.inputs[1]].ravel(), axis)
         case "concat":
-            return np.concatenate(list(map(np.broadcast_to, inputs, shapes)), axis)
+            return np.concatenate(list(map(np.broadcast_to, inputs, shapes, strict=True)), axis)
         case "pad":
             margins = list(zip(step.integers("before"), step.integers("after"), strict=True))
             return np.pad(whole, margins, "edge")
         case "mean" | "sum" | "amax" | "amin":
-            keep = len(shape) == places.ndim
-            return np.asarray(places.mean(step.integers("axes"), keepdims=keep))
+            means = np.asarray(places.mean(step.integers("axes"), keepdims=True))
+            return means if len(shape) == places.ndim else means.squeeze(step.integers("axes"))
         case "linear" | "matmul":
             return np.asarray(places.mean(-1, keepdims=True))
         case "conv" | "max_pool" | "avg_pool":

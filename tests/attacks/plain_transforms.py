@@ -76,7 +76,11 @@ def blocks(copy, own, image):
     def move(x):
         rows = []
         for row, of_row in zip(split(x, shares[0], 0), angles, strict=True):
-            rows.append(shuffled([*map(rotated, split(row, shares[1], 1), of_row)], order[1], 1))
+            rows.append(
+                shuffled(
+                    [*map(rotated, split(row, shares[1], 1), of_row, strict=True)], order[1], 1
+                )
+            )
         return shuffled(rows, order[0], 0)
 
     return move

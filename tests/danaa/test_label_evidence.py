@@ -208,7 +208,7 @@ def test_a_models_own_errors_are_no_shift(classes, accuracy, is_ordered):
 def test_labels_that_mix_both_bases_or_are_not_declared(lay_out, score):
     names = [str(number) for number in range(1, 17)]
     labels = lay_out(names)
-    write_lines("set/val/mine.csv", map("{},{}".format, names, labels))
+    write_lines("set/val/mine.csv", map("{},{}".format, names, labels, strict=True))
     assert "nothing but its nearness" in score().ok().out
     mixed = write_lines("mixed.txt", [*labels[:13], *(label - 1 for label in labels[13:])])
     assert "may mix both bases" in score("--labels", mixed).ok().out

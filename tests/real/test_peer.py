@@ -8,7 +8,7 @@ from tests.conftest import ROOT
 
 pytestmark = [
     pytest.mark.real,
-    pytest.mark.skipif(not find_spec("torchattack"), reason="needs the peer extra"),
+    pytest.mark.skipif(not find_spec("torchattack"), reason="needs `python tasks.py peer`"),
 ]
 
 
