@@ -25,6 +25,11 @@ from . import tiny
 runtime.tensorflow()
 # Commands in other processes then round as this one does.
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(processor.uses_onednn()))
+# A mirror's users may set years here, and the hub's client overflows on more than 24 days.
+huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT = min(
+    huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT, 86400
+)
+os.environ["HF_HUB_ETAG_TIMEOUT"] = str(huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
