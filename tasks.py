@@ -68,18 +68,22 @@ def demo(arguments: list[str]) -> None:
     run("verify_defense.py", "--adv_path", "outputs/demo")
 
 
-def peer(arguments: list[str]) -> None:
-    """torchattack is pure Python and runs on 3.14, but its metadata stops at 3.13."""
-    install("timm")
+def install_torchattack(*arguments: str) -> None:
+    """It is pure Python and runs on 3.14, but its metadata stops at 3.13."""
     options = "--quiet", "--no-deps", "--ignore-requires-python"
     run("-m", "pip", "install", *options, "torchattack==1.7.2", *arguments)
+
+
+def peer(arguments: list[str]) -> None:
+    install("timm")
+    install_torchattack(*arguments)
 
 
 def test(arguments: list[str]) -> None:
     everything = "--all" in arguments
     install("test", *(["timm", "examples"] if everything else []))
     if everything:
-        peer([])
+        install_torchattack()
     tier = [] if everything else ["-m", "not real and not slow"]
     run("-m", "pytest", "-q", *tier, *(each for each in arguments if each != "--all"))
 

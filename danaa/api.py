@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import Any
 
 from .auditing.audit import run_audit
 from .evaluation.folders import score_folders
@@ -11,8 +11,6 @@ from .evaluation.scoring import warn_of_caveats
 from .paper.experiment import run_experiment
 from .records.versions import plain, stored_results
 from .reports.files import Unsaved
-
-Flags = ParamSpec("Flags")
 
 
 def _saving[**Flags](command: Callable[Flags, Unsaved]) -> Callable[Flags, Any]:
